@@ -1,0 +1,1 @@
+"""The harness that measures whether code mode pays for a model."""

@@ -1,0 +1,1 @@
+"""Tools, their Python names and declarations, search, and observed shapes."""

@@ -1,0 +1,1 @@
+"""The check that rejects a wrong script before its first call."""

@@ -1,0 +1,1 @@
+"""Thin layers on the public names."""

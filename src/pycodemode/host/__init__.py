@@ -1,0 +1,1 @@
+"""`CodeMode` and its sessions, which join the check, the sandbox, the bridge and the state."""

@@ -1,0 +1,1 @@
+"""What lasts: sessions, the store, paused runs, shapes and the log."""

@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """Keeps every test out of the user's own state."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("PYCODEMODE_STATE", str(folder))
+    return folder
