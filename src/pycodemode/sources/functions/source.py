@@ -1,0 +1,93 @@
+"""Lists Python functions as tools, and calls them."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from pycodemode.errors import ConfigError, SourceError
+from pycodemode.sources.base import Json, ManagedSource
+from pycodemode.sources.functions.function import Function, name_of
+from pycodemode.sources.functions.results import error_result
+from pycodemode.sources.functions.threads import Threads
+from pycodemode.sources.options import checked_limits
+from pycodemode.wire import load_json
+
+
+class Functions(ManagedSource):
+    """Tools made from functions, sync or async, typed by their annotations and described by their docstrings.
+
+    `read_only` lists the functions that change nothing, so that calling them needs no approval.
+    A sync function runs on a thread. A time-out stops the wait for it, but cannot stop the thread.
+    """
+
+    def __init__(
+        self,
+        *functions: Callable[..., Any],
+        read_only: Iterable[Callable[..., Any]] = (),
+        timeout: float = ManagedSource.timeout,
+        max_concurrent: int = 64,
+    ) -> None:
+        self.timeout, self.max_concurrent = checked_limits(timeout, max_concurrent)
+        self._targets: dict[str, Callable[..., Any]] = {}
+        marked = list(read_only)
+        for target in (*functions, *marked):
+            name = name_of(target)
+            if self._targets.setdefault(name, target) != target:
+                raise ConfigError(f"Two functions are named {name!r}. Give one another __name__.")
+        self._read_only = {name_of(target) for target in marked}
+        self._functions: dict[str, Function] | None = None
+        self._threads = Threads()
+
+    def __repr__(self) -> str:
+        return f"<Functions: {len(self._targets):,} tools>"
+
+    async def list_tools(self) -> list[Json]:
+        return [function.definition for function in (self._functions or await self._load()).values()]
+
+    async def call_tool(self, name: str, arguments: Json) -> Json:
+        result = await self.call_for_bridge(name, arguments)
+        data = result.get("structuredContent")
+        if not isinstance(data, msgspec.Raw):
+            return result
+        text = bytes(data).decode()
+        return {"content": [{"type": "text", "text": text}], "structuredContent": load_json(text)}
+
+    async def call_for_bridge(self, name: str, arguments: Json) -> Json:
+        function = (self._functions or await self._load()).get(name)
+        if function is None:
+            raise SourceError(f"There is no function named {name!r}.")
+        try:
+            if function.is_async:
+                value = function.call(arguments)
+            else:
+                value, result = await self._threads.run(_call_and_encode, function, arguments)
+                if result is not None:
+                    return result
+            return function.encode(await value)
+        except (Exception, SystemExit) as error:
+            return error_result(error)
+
+    async def aclose(self) -> None:
+        self._threads.close()
+
+    async def _load(self) -> dict[str, Function]:
+        # On a thread, since it may import Pydantic.
+        self._functions = await self._threads.run(self._describe)
+        return self._functions
+
+    def _describe(self) -> dict[str, Function]:
+        resolved: dict[Any, Any] = {}
+        return {
+            name: Function(name, target, name in self._read_only, resolved) for name, target in self._targets.items()
+        }
+
+
+def _call_and_encode(function: Function, arguments: Json) -> tuple[Any, Json | None]:
+    """A sync function's result, or the awaitable that it gave: a plain decorator can hide an async function."""
+    try:
+        value = function.call(arguments)
+        return (value, None) if inspect.isawaitable(value) else (None, function.encode(value))
+    except BaseException as error:
+        return None, error_result(error)
