@@ -1,0 +1,84 @@
+"""What a tool takes and gives, read from its schemas."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .names import python_names
+from .translate import translate
+from .types import ANYTHING, NO_DEFAULT, Field, Meaning, Members, Record, Scalar, Schema, Type, stated
+
+Returns = Literal["text", "data", "result"]
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """`name` is the server's spelling. A required parameter with a default may be omitted: the default is then sent."""
+
+    name: str
+    required: bool
+    has_default: bool
+    default: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """A parameter with its type. `conditional` is as for `Field`."""
+
+    parameter: Parameter
+    meaning: Meaning
+    conditional: bool
+
+    @property
+    def optional(self) -> bool:
+        return self.parameter.has_default or not self.parameter.required
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    arguments: dict[str, Argument]  # by Python name
+    takes_others: bool
+
+
+def read_inputs(schema: Schema) -> Inputs:
+    """Where the schema offers alternatives, the arguments of all of them."""
+    records = [member for member in translate(schema).members if isinstance(member, Record)]
+    names = python_names(key for record in records for key in record.fields)
+    arguments = {name: _argument(key, records) for key, name in names.items()}
+    free_form = not arguments and "properties" not in schema and any(record.others != "closed" for record in records)
+    return Inputs(arguments, free_form or any(record.others == "open" for record in records))
+
+
+def _argument(key: str, records: list[Record]) -> Argument:
+    fields = [record.fields[key] for record in records if key in record.fields]
+    meanings = [field.type.meaning for field in fields]
+    first = next((meaning for meaning in meanings if meaning.members != ANYTHING), meanings[0])
+    members = tuple(dict.fromkeys(member for meaning in meanings for member in meaning.members))
+    required = len(fields) == len(records) and all(field.required for field in fields)
+    # One alternative's default may not suit another.
+    has_default = first.default is not NO_DEFAULT and all(meaning.default == first.default for meaning in meanings[1:])
+    return Argument(
+        Parameter(key, required, has_default, first.default if has_default else None),
+        Meaning(members, first.name, first.description, format=first.format),
+        any(field.conditional for field in fields)
+        or any(key not in record.fields and record.others != "closed" for record in records),
+    )
+
+
+def read_result(schema: Schema | None) -> tuple[Returns, Meaning | None]:
+    """How a reply reaches the script, and its type unless it is text."""
+    if schema is None:
+        return "text", None
+    whole = translate(schema).meaning
+    lone = _lone_result(stated(whole.members))
+    if lone is None:
+        return "data", whole
+    if lone.members == (Scalar("str"),):
+        return "text", None
+    return "result", lone.meaning
+
+
+def _lone_result(members: Members) -> Type | None:
+    match members:
+        case (Record(fields={"result": Field(type=type_, required=True)}) as record,) if len(record.fields) == 1:
+            return type_ if record.others != "open" else None
+    return None
