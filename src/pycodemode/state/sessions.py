@@ -1,0 +1,166 @@
+"""Named sessions: who runs each, and what brings one back."""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pycodemode.state import leases
+from pycodemode.state.database import Connection, Database
+from pycodemode.state.leases import Holder, Lease, fence
+from pycodemode.state.text import index_key
+
+_CREATE = "INSERT INTO pycodemode_sessions (session) VALUES (?) ON CONFLICT DO NOTHING"
+_DESCRIPTION = "SELECT description FROM pycodemode_descriptions WHERE session = ?"
+_SNAPSHOT = "SELECT value FROM pycodemode_snapshots WHERE session = ? AND part = ?"
+
+
+@dataclass(frozen=True, slots=True)
+class SessionRow:
+    """A session as its last holder left it."""
+
+    revision: int  # 0 until the first save; then it changes with each
+    description: str | None
+    unsaved: list[str]  # variables changed since the last save
+    running: str | None
+    abandoned: bool  # the last holder never released it
+    meta: bytes | None
+
+
+class Sessions:
+    """Every method that writes under a lease raises `LeaseLost` once the session is another's."""
+
+    def __init__(self, database: Database, holder: Holder) -> None:
+        self._database, self._holder = database, holder
+
+    def acquire(self, id: str) -> tuple[Lease, SessionRow] | None:
+        """Take a session, creating it if need be. None while another live holder has it."""
+        self._holder.show()
+        lease = Lease(id)
+        with self._database.transaction() as connection:
+            connection.change(_CREATE, lease.key)
+            found = connection.rows(
+                "SELECT holder, expires > {now}, revision, unsaved, running FROM pycodemode_sessions "
+                "WHERE session = ? {lock_row}",
+                lease.key,
+            )
+            if not found:  # its holder was deleting it
+                return None
+            holder, unexpired, revision, unsaved, running = found[0]
+            if holder is not None and unexpired and not self._holder.sees_dead(holder):
+                return None
+            connection.change(
+                "UPDATE pycodemode_sessions SET holder = ?, token = ?, expires = {now} + ? WHERE session = ?",
+                self._holder.id,
+                lease.token,
+                leases.LEASE_SECONDS,
+                lease.key,
+            )
+            description = connection.value(_DESCRIPTION, lease.key)
+            meta = connection.value(_SNAPSHOT, lease.key, "meta")
+        return lease, SessionRow(revision, description, json.loads(unsaved), running, holder is not None, meta)
+
+    def renew(self, held: Iterable[Lease]) -> None:
+        """Extend leases, and mark as ended those that were lost."""
+        live = sorted((lease for lease in held if not lease.ended), key=lambda lease: lease.key)
+        if not live:
+            return
+        self._holder.show()
+        started = time.monotonic()
+        with self._database.transaction() as connection:
+            connection.change_each(
+                "UPDATE pycodemode_sessions SET expires = {now} + ? WHERE session = ? AND token = ?",
+                [(leases.LEASE_SECONDS, lease.key, lease.token) for lease in live],
+            )
+            ours = _tokens(connection, [lease.key for lease in live])
+        for lease in live:
+            if lease.token in ours:
+                lease.confirmed = started
+            else:
+                lease.ended = True
+
+    def release(self, lease: Lease) -> None:
+        """Give a session up. Does nothing if it is already another's."""
+        lease.ended = True
+        with self._database.connection() as connection:
+            connection.change(
+                "UPDATE pycodemode_sessions SET holder = NULL, token = NULL WHERE session = ? AND token = ?",
+                lease.key,
+                lease.token,
+            )
+
+    def exists(self, id: str) -> bool:
+        with self._database.connection() as connection:
+            return bool(connection.value("SELECT 1 FROM pycodemode_sessions WHERE session = ?", index_key(id)))
+
+    def description(self, id: str, default: str | None = None) -> str | None:
+        """The first description ever stored. Storing `default` as that creates the session."""
+        key = index_key(id)
+        with self._database.connection() as connection:
+            stored: str | None = connection.value(_DESCRIPTION, key)
+        if stored is None and default is not None:
+            with self._database.transaction() as connection:
+                connection.change(_CREATE, key)
+                connection.change(
+                    "INSERT INTO pycodemode_descriptions VALUES (?, ?) ON CONFLICT DO NOTHING", key, default
+                )
+                stored = connection.value(_DESCRIPTION, key)
+        return stored
+
+    def mark(self, lease: Lease, *, running: str | None, unsaved: list[str]) -> None:
+        """Note what the next holder has to report if this one dies."""
+        with self._database.connection() as connection:
+            if not connection.change(
+                "UPDATE pycodemode_sessions SET running = ?, unsaved = ? WHERE session = ? AND token = ?",
+                running,
+                json.dumps(unsaved),
+                lease.key,
+                lease.token,
+            ):
+                raise lease.lose()
+
+    def save(self, lease: Lease, variables: bytes | None, meta: bytes) -> int:
+        """Store a snapshot, clear `unsaved` and give the new revision. None keeps the stored variables."""
+        with self._database.transaction() as connection:
+            fence(connection, lease)
+            for part, value in ("variables", variables), ("meta", meta):
+                if value is not None:
+                    connection.change(
+                        "INSERT INTO pycodemode_snapshots VALUES (?, ?, ?) "
+                        "ON CONFLICT (session, part) DO UPDATE SET value = excluded.value",
+                        lease.key,
+                        part,
+                        value,
+                    )
+            last: int = connection.value("SELECT revision FROM pycodemode_sessions WHERE session = ?", lease.key)
+            # Counting from a random start, a session that was deleted and made again is never taken for the old one.
+            revision = (last or int.from_bytes(os.urandom(6))) + 1
+            connection.change(
+                "UPDATE pycodemode_sessions SET revision = ?, unsaved = '[]' WHERE session = ?", revision, lease.key
+            )
+        return revision
+
+    def variables(self, id: str) -> bytes | None:
+        with self._database.connection() as connection:
+            variables: bytes | None = connection.value(_SNAPSHOT, index_key(id), "variables")
+        return variables
+
+    def delete(self, lease: Lease) -> None:
+        """Remove all of a session but its log."""
+        with self._database.transaction() as connection:
+            fence(connection, lease)
+            for table in "store", "pauses", "snapshots", "descriptions", "sessions":
+                connection.change(f"DELETE FROM pycodemode_{table} WHERE session = ?", lease.key)
+        lease.ended = True
+
+
+def _tokens(connection: Connection, keys: list[str]) -> set[str]:
+    batch = 64  # always full, so that there is one statement to prepare
+    statement = f"SELECT token FROM pycodemode_sessions WHERE session IN ({', '.join('?' * batch)})"
+    padded = keys + keys[:1] * (-len(keys) % batch)
+    return {
+        token
+        for start in range(0, len(padded), batch)
+        for (token,) in connection.rows(statement, *padded[start : start + batch])
+    }

@@ -1,0 +1,105 @@
+"""State in one SQLite file, shared by the processes of one machine."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from pycodemode.errors import StateError
+from pycodemode.state.database import Connection, Database, Dialect
+
+BUSY_SECONDS = 10  # far longer than another process needs to write the largest value
+
+_DIALECT = Dialect(
+    parameter="?",
+    key="TEXT",
+    bytes="BLOB",
+    serial="INTEGER",
+    now="((julianday('now') - 2440587.5) * 86400)",
+    has_table="SELECT 1 FROM sqlite_master WHERE name = ?",
+    # A transaction already excludes every other writer.
+    lock_row="",
+    lock_schema="SELECT 1",
+)
+
+_DAMAGED = "Move the file away to start afresh, or restore it from a backup."
+_REMEDIES = {
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "Another process is holding it; let that one go on, or end it.",
+    sqlite3.SQLITE_FULL: "Free some space on that disk.",
+}
+
+# Closing any descriptor of a file drops all of this process's locks on it, so nobody connects while it is made.
+_creating = threading.Lock()
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._lock = threading.Lock()
+        try:
+            with _creating:
+                with suppress(FileExistsError):
+                    os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+                driver = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = Connection(driver, _DIALECT)
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)  # SQLite gives its other files the same mode
+            _use_write_ahead_log(driver)
+            driver.execute("PRAGMA synchronous = NORMAL")
+            driver.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        except (OSError, sqlite3.Error) as error:
+            raise self._explain(error) from None
+
+    def connection(self) -> AbstractContextManager[Connection]:
+        return self._lend(transaction=False)
+
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[Connection]:
+        return self._lend(transaction=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.driver.close()
+
+    @contextmanager
+    def _lend(self, *, transaction: bool) -> Iterator[Connection]:
+        driver = self._connection.driver
+        with self._lock:
+            try:
+                try:
+                    if transaction:
+                        driver.execute("BEGIN IMMEDIATE")
+                    yield self._connection
+                    if transaction:
+                        driver.execute("COMMIT")
+                finally:
+                    if driver.in_transaction:
+                        driver.rollback()
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> StateError:
+        remedy = _REMEDIES.get(_primary_code(error), "Check the file, or give another place for the state.")
+        cause = str(error.strerror if isinstance(error, OSError) else error).rstrip(".")
+        return StateError(f"The state in {self.name} cannot be used: {cause}. {remedy}")
+
+
+def _primary_code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _use_write_ahead_log(driver: sqlite3.Connection) -> None:
+    # When several processes switch a new file at once, SQLite fails all but one without waiting.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            driver.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
