@@ -1,0 +1,111 @@
+"""What a session's earlier scripts taught the check, as the host keeps it."""
+
+import string
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from pycodemode.check.messages import Check, Report, Variable
+from pycodemode.wire import ToolPath
+
+_SEPARATORS = string.punctuation.replace("_", "").encode()
+_TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
+
+# `global` lets a function bind a name that a later script gives a type.
+_REACHING = frozenset({"tools", "eval", "exec", "global", "globals", "vars", "locals"})
+_MOST_VALUES = 6
+
+
+def words_of(text: str) -> set[str]:
+    """Every identifier in a text, and other words, found without parsing."""
+    if not text.isascii():
+        text = f"{text} {unicodedata.normalize('NFKC', text)}"  # as Python reads identifiers
+    return set(text.encode(errors="replace").translate(_TO_SPACES).decode().split())
+
+
+class Memory(msgspec.Struct, frozen=True):
+    """Immutable; `Memory()` is a new session's."""
+
+    variables: dict[str, Variable | None] = {}
+    keys: frozenset[str] = frozenset()
+    loosened: frozenset[str] = frozenset()
+    # Tools that any later script may reach without naming them, say through an object's method.
+    at_large: frozenset[ToolPath] = frozenset()
+    open_ended: bool = False
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def load(cls, data: bytes) -> "Memory":
+        """The inverse of `dump`. What cannot be read gives a memory that assumes nothing."""
+        try:
+            return msgspec.msgpack.decode(data, type=cls)
+        except msgspec.DecodeError:
+            return cls(open_ended=True)
+
+    def without(self, names: Iterable[str]) -> "Memory":
+        """After these variables were lost."""
+        lost = set(names)
+        return replace(self, variables={name: held for name, held in self.variables.items() if name not in lost})
+
+    def with_unchecked(self, names: Iterable[str]) -> "Memory":
+        """After a script that needed no check bound these names."""
+        new = {name: None for name in names if name not in self.variables}
+        return replace(self, variables=self.variables | new) if new else self
+
+    def request(self, code: str, catalog_version: int) -> Check:
+        """The request for a script, with only as much of this memory as it can touch."""
+        variables: dict[str, Variable | None] = {}
+        words = unseen = words_of(code) if self.variables else set()
+        while unseen:
+            found = {word: self.variables[word] for word in unseen if word in self.variables}
+            variables |= found
+            unseen = {word for held in found.values() if held for word in held.words} - words
+            words = words | unseen
+        return Check(code, catalog_version, variables, list(words & self.keys), list(self.loosened))
+
+    def after_ok(self, report: Report) -> "Memory":
+        return self._after(report, report.at_end)
+
+    def after_error(self, report: Report) -> "Memory":
+        """The script stopped at an unknown line, so a name holds what it held before or at any point since."""
+        changes = report.at_end | report.on_the_way
+        for name, new in changes.items():
+            if new and name in self.variables:
+                changes[name] = _either(self.variables[name], new)
+        return self._after(report, changes)
+
+    def _after(self, report: Report, changes: Mapping[str, Variable | None]) -> "Memory":
+        return Memory(
+            dict.fromkeys([*self.variables, *changes]) if report.forget else {**self.variables, **changes},
+            _with(self.keys, report.keys),
+            _with(self.loosened, report.loosened),
+            self.at_large.union(report.named) if report.at_large else self.at_large,
+            self.open_ended or (report.at_large and report.open_ended),
+        )
+
+
+def _with(known: frozenset[str], new: list[str]) -> frozenset[str]:
+    return known if known.issuperset(new) else known.union(new)
+
+
+def _either(old: Variable | None, new: Variable) -> Variable | None:
+    if old is None or len(values := {*old.values, *new.values}) > _MOST_VALUES:
+        return None
+    return Variable(tuple(values), tuple({*old.words, *new.words}))
+
+
+def needs_check(code: str, memory: Memory) -> bool:
+    """False only if the script can neither reach a tool nor change what the check remembers. It is not parsed."""
+    if memory.at_large or memory.open_ended:
+        return True
+    words = words_of(code)
+    if not _REACHING.isdisjoint(words) or any(map(memory.variables.get, words)):
+        return True
+    if "def" not in words:
+        return False
+    # A helper for later scripts: it may be handed a tool, or set keys on results that it finds by name.
+    return "async" in words or "] =" in code or "update" in words or "setdefault" in words

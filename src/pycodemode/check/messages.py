@@ -1,0 +1,88 @@
+"""The messages between the host and a check process, framed as in `wire`.
+
+host     Check ───────── Found ── Source ────────
+process        ── Find ── Fetch ────────── Report
+"""
+
+import msgspec
+
+from pycodemode.wire import Fault, Message, ToolPath
+
+# Seconds for one script, once the process has started.
+TIME_LIMIT = 10
+
+
+class Variable(msgspec.Struct, frozen=True, array_like=True):
+    """What a name may hold: any of `values`, which only a check process can read.
+
+    `words` are those of the functions in it, which may use other variables.
+    """
+
+    values: tuple[bytes, ...]
+    words: tuple[str, ...] = ()
+
+
+class Check(Message):
+    """`variables` holds the session's names that the script mentions; None stands for an unknown value."""
+
+    code: str
+    catalog_version: int
+    variables: dict[str, Variable | None]
+    keys: list[str]
+    loosened: list[str]
+
+
+class Found(Message):
+    """The answer to `Find`: why there is no such thing, or a tool's stub, or the accounts of a server."""
+
+    path: ToolPath  # with a problem, the tool that was probably meant
+    problem: str | None = None
+    accounts: list[str] = []
+    stub_key: str = ""
+    title: str = ""
+    defaults: list[str] = []  # parameters that the bridge fills in
+    spellings: dict[str, str] = {}  # Python names by the server's own, where they differ
+    takes_other_arguments: bool = False
+
+
+class Source(Message):
+    """The answer to `Fetch`."""
+
+    stub: str
+
+
+class Started(Message):
+    """The first message: mypy's build is ready."""
+
+
+class Find(Message):
+    path: ToolPath
+
+
+class Fetch(Message):
+    """Asks for the text of a tool's stub."""
+
+    path: ToolPath
+
+
+class Report(Message):
+    """The outcome of a `Check`. With `failure`, the script went unchecked."""
+
+    faults: list[Fault] = []
+    concerned: list[ToolPath] = []
+    named: list[ToolPath] = []
+    open_ended: bool = False
+    at_large: bool = False  # it left a way to its tools where later checks cannot follow
+    at_end: dict[str, Variable | None] = {}
+    on_the_way: dict[str, Variable | None] = {}  # for names that held something else before the end
+    keys: list[str] = []  # words of the keys that it set or tested for
+    loosened: list[str] = []  # types of results that it changed in unknown ways
+    forget: bool = False  # it may have bound any name
+    failure: str | None = None
+
+
+FromHost = Check | Found | Source
+FromProcess = Started | Find | Fetch | Report
+
+HOST_DECODER: "msgspec.msgpack.Decoder[FromProcess]" = msgspec.msgpack.Decoder(FromProcess)
+PROCESS_DECODER: "msgspec.msgpack.Decoder[FromHost]" = msgspec.msgpack.Decoder(FromHost)
