@@ -155,6 +155,8 @@ def _has_fields(member: Member) -> bool:
 
 
 def _singular(hint: str) -> str:
+    if hint.lower().endswith("series"):
+        return hint
     if hint.endswith("ies"):
         return f"{hint[:-3]}y"
     return hint[:-1] if hint.endswith("s") and not hint.endswith(("ss", "us", "is")) else hint

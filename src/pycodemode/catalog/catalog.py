@@ -1,6 +1,7 @@
 """The tools that a host or one session can reach, and how a script's names lead to them."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -105,6 +106,11 @@ class Catalog:
     def tools_of(self, listing: Listing) -> list[Tool]:
         return [tool for tool in listing.tools.values() if not self._is_denied(tool)]
 
+    def offered(self, listing: Listing, name: str) -> Tool | None:
+        """The source's tool of that name, unless it is denied."""
+        found = listing.find(name)
+        return None if found is None or self._is_denied(found) else found
+
     def resolve(self, server: str, account: str | None, tool: str) -> Tool:
         """By Python names or the server's own. A server's only account need not be named."""
         listing = self.listing(server, account, tool)
@@ -151,7 +157,8 @@ class Catalog:
 
     def search(self, query: str, limit: int = 10, offset: int = 0) -> list[Tool]:
         """Best first, and once for all accounts of a server."""
-        return list(itertools.islice(self._matches(query), max(offset, 0), max(offset, 0) + max(limit, 0)))
+        start, stop = (min(max(bound, 0), sys.maxsize) for bound in (offset, offset + limit))
+        return list(itertools.islice(self._matches(query), start, stop))
 
     def _matches(self, query: str) -> Iterator[Tool]:
         from .search import rank
@@ -199,8 +206,7 @@ class Catalog:
         if meant := self._named_anywhere(name):
             return UnknownName(f"There is no server tools.{name}. Did you mean {meant.path}?", "server", meant)
         if close := nearest(name, servers):
-            found = self.listings(close)[0].find(tool or "")
-            meant = found if found and not self._is_denied(found) else None
+            meant = self.offered(self.listings(close)[0], tool or "")
             return UnknownName(f"There is no server tools.{name}. Did you mean tools.{close}?", "server", meant)
         hint = f"The servers are: {some(servers)}." if servers else "No server is connected."
         return UnknownName(f"There is no server tools.{name}. {hint}", "server")
@@ -221,7 +227,7 @@ class Catalog:
     def _unknown_tool(self, listing: Listing, tool: str) -> UnknownName:
         missing = f"{listing.path} has no tool {python_name(tool)[:100]}."
         for other in self.listings(listing.server):
-            if (found := other.find(tool)) and not self._is_denied(found):
+            if found := self.offered(other, tool):
                 return UnknownName(f"{missing} Another account has: {found.path}.", "tool", found)
         if tool in self.account_names(listing.server):
             return UnknownName(f"{missing} For the account, write {source_path(listing.python_server, tool)}.", "tool")
@@ -236,8 +242,8 @@ class Catalog:
     def _named_anywhere(self, name: str) -> Tool | None:
         """The tool meant by `tools.list_issues` or `tools.board_list_issues`."""
         for listing in self.listings():
-            found = listing.find(name) or listing.find(name.removeprefix(listing.python_server).lstrip("_"))
-            if found and not self._is_denied(found):
+            unprefixed = name.removeprefix(listing.python_server).lstrip("_")
+            if found := self.offered(listing, name) or self.offered(listing, unprefixed):
                 return found
         return None
 

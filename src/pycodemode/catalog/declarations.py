@@ -1,4 +1,7 @@
-"""The compact Python that a model reads. It is a valid stub file, given the names in `typing` and `Text`."""
+"""The compact Python that a model reads. It is a valid stub file, given the names in `typing` and `Text`.
+
+Spaces are left out only where that saves tokens: `:str` is one, and `: str` two.
+"""
 
 import inspect
 import math
@@ -17,7 +20,6 @@ if TYPE_CHECKING:
 
 _MAX_DEFAULT_CHARS = 80
 _SHADOWING = frozenset({"str", "int", "float", "bool", "list", "dict"})
-_TELLING_FORMATS = frozenset({"date", "date-time", "time", "duration", "uuid", "uri", "email", "byte"})
 # Comments that a type checker or the parser would obey.
 _DIRECTIVE = re.compile(r"(^|#)(\s*(?:type|mypy|pyright))\s*:")
 
@@ -33,7 +35,7 @@ class DeclarationWriter(Annotator):
         """The tool's function, after the types that it is the first to need."""
         defined = len(self.definitions)
         arguments, parameters, result = self._signature(tool)
-        head = f"async def {tool.python_name}({', '.join(parameters)}) -> {result}:"
+        head = f"async def {tool.python_name}({', '.join(parameters)})->{result}:"
         lines = []
         if self._descriptions:
             lines = _paragraphs(tool.description)
@@ -45,7 +47,7 @@ class DeclarationWriter(Annotator):
 
     def signature(self, tool: "Tool") -> str:
         _, parameters, result = self._signature(tool)
-        return f"{tool.path}({', '.join(parameters)}) -> {result}"
+        return f"{tool.path}({', '.join(parameters)})->{result}"
 
     def _signature(self, tool: "Tool") -> tuple[dict[str, Argument], list[str], str]:
         self.restart()
@@ -56,7 +58,7 @@ class DeclarationWriter(Annotator):
         return inputs.arguments, parameters, "Text" if result is None else self.annotate(result, result_hint(tool))
 
     def _parameter(self, name: str, argument: Argument) -> str:
-        text = f"{name}: {self.annotate(argument.meaning, name)}"
+        text = f"{name}:{self.annotate(argument.meaning, name)}"
         return f"{text}={_default(argument)}" if argument.optional else text
 
     def shown(self, members: Members) -> Members:
@@ -104,8 +106,8 @@ def _shadows(key: str) -> bool:
 
 def _note(meaning: Meaning, *, with_default: bool = False) -> str:
     parts = meaning.description.split()
-    if meaning.format in _TELLING_FORMATS:
-        parts.append(f"({meaning.format})")
+    if meaning.rules:
+        parts.append(f"({meaning.rules})" if parts else meaning.rules)
     if with_default and meaning.default not in (NO_DEFAULT, None) and (default := _source(meaning.default)):
         parts.append(f"(default {default})")
     return " ".join(parts)

@@ -58,7 +58,7 @@ def _argument(key: str, records: list[Record]) -> Argument:
     has_default = first.default is not NO_DEFAULT and all(meaning.default == first.default for meaning in meanings[1:])
     return Argument(
         Parameter(key, required, has_default, first.default if has_default else None),
-        Meaning(members, first.name, first.description, format=first.format),
+        Meaning(members, first.name, first.description, rules=first.rules),
         any(field.conditional for field in fields)
         or any(key not in record.fields and record.others != "closed" for record in records),
     )

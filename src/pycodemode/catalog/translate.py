@@ -23,6 +23,8 @@ _KINDS: dict[str, Member] = {
     "array": Array(),
     "object": Record(),
 }
+_TELLING_FORMATS = ("date", "date-time", "time", "duration", "uuid", "email", "byte")
+_BOUNDS = {"minimum": "min {}", "maximum": "max {}", "maxItems": "max {} items"}
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "required", "additionalProperties", "patternProperties", "unevaluatedProperties"}
 )
@@ -74,7 +76,7 @@ class _Translator:
             ANYTHING,
             description=_get(schema, "description", str),
             default=schema.get("default", NO_DEFAULT),
-            format=_get(schema, "format", str),
+            rules=_rules(schema),
         )
         if reference := _get(schema, "$ref", str):
             target = self._meaning(self._references.target(schema), chain)
@@ -169,7 +171,7 @@ class _Translator:
             first.name or second.name,
             first.description or second.description,
             second.default if first.default is NO_DEFAULT else first.default,
-            first.format or second.format,
+            first.rules or second.rules,
         )
 
     def _intersect(self, first: Members, second: Members) -> Members:
@@ -220,6 +222,15 @@ def _get(schema: Schema, keyword: str, kind: type) -> Any:
     """A keyword's value, or an empty one when it is absent or of the wrong kind."""
     value = schema.get(keyword)
     return value if isinstance(value, kind) else kind()
+
+
+def _rules(schema: Schema) -> str:
+    rules = [schema["format"]] if schema.get("format") in _TELLING_FORMATS else []
+    for keyword, label in _BOUNDS.items():
+        bound = schema.get(keyword)
+        if isinstance(bound, int | float) and abs(bound) < 2**31 - 1 and (keyword != "minimum" or bound > 1):
+            rules.append(label.format(bound))
+    return ", ".join(rules)
 
 
 def _only_constraining(member: Member) -> Members:

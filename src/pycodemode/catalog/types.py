@@ -83,7 +83,7 @@ class Meaning:
     name: str = ""
     description: str = ""
     default: Any = NO_DEFAULT
-    format: str = ""
+    rules: str = ""  # a format or a bound that a caller could easily break
 
 
 ANYTHING: Members = (
