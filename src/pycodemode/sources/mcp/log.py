@@ -1,0 +1,48 @@
+"""What a server writes beside the protocol: its standard error, and stray lines on its standard output."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+MAX_LOG_BYTES = 1_000_000
+_KEPT_BYTES = 64_000
+_TAIL_CHARS, _TAIL_LINES = 1200, 12
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class ServerLog(asyncio.Protocol):
+    """Reads standard error. With a `path`, it keeps a file there, and one older file."""
+
+    def __init__(self, path: Path | None, hide: Callable[[str], str]) -> None:
+        self._path, self._hide = path, hide
+        self._recent = b""
+        self._unfinished = b""  # held back, so that a credential is never written in two parts
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def data_received(self, data: bytes) -> None:
+        self._recent = (self._recent + data)[-_KEPT_BYTES:]
+        lines, _, rest = (self._unfinished + data).rpartition(b"\n")
+        self._unfinished = rest[:_KEPT_BYTES]
+        self.write(lines)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.write(self._unfinished)
+        self.ended.set_result(None)
+
+    def write(self, lines: bytes | bytearray) -> None:
+        if self._path is None or not lines.strip():
+            return
+        with suppress(OSError):  # a full disk must not stop the server
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+                file.write(self._hide(lines[:MAX_LOG_BYTES].decode(errors="replace")).encode() + b"\n")
+                if file.tell() > MAX_LOG_BYTES:
+                    self._path.replace(self._path.with_suffix(".old"))
+
+    def tail(self) -> str:
+        """The end of standard error."""
+        text = self._hide(_COLOUR.sub("", self._recent.decode(errors="replace")))
+        return "\n".join(text.strip()[-_TAIL_CHARS:].splitlines()[-_TAIL_LINES:])
