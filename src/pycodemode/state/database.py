@@ -4,7 +4,7 @@ Statements use `?` for a parameter, and a name in braces for the few words in wh
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -44,8 +44,11 @@ class Connection:
         changed: int = self.driver.execute(self._dialect[statement], _stored(values)).rowcount
         return changed
 
-    def change_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        self.driver.cursor().executemany(self._dialect[statement], map(_stored, rows))
+    def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if len(rows) == 1:  # psycopg sets up a pipeline for `executemany`
+            self.change(statement, *rows[0])
+        else:
+            self.driver.cursor().executemany(self._dialect[statement], map(_stored, rows))
 
 
 def _stored(values: Sequence[object]) -> list[object]:

@@ -51,7 +51,7 @@ class Log:
         """Add entries, or update those with the same run and number, all or none."""
         with self._database.transaction(durable=durable) as connection:
             fence(connection, lease)
-            connection.change_each(_UPSERT, map(_values, entries))
+            connection.change_each(_UPSERT, [_values(entry) for entry in entries])
             self._unpruned += len(entries)
             if self._unpruned >= PRUNE_EVERY:
                 step, self._unpruned = 2 * self._unpruned, 0
@@ -65,7 +65,7 @@ class Log:
             values.append(run)
             order = "number"  # reads are logged in batches, so later than the writes that followed them
         if session is not None:
-            conditions.append("session = ?")
+            conditions.append("session || '' = ?")  # from a plain `=`, SQLite rewrites the indexed expression below
             values.append(session)
         if session is not None and run is None:
             conditions.append(f"{LOG_SESSION} = substr(?, 1, {INDEXED_CHARS})")

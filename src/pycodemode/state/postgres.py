@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.abc import RV, PQGen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
@@ -46,6 +47,13 @@ _SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '10s';
     SET default_transaction_isolation = 'read committed'
 """
+
+
+class _Driver(psycopg.Connection[Any]):
+    """Gives up on a server that is frozen, which neither its own time-outs nor TCP's would notice."""
+
+    def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
+        return super().wait(gen, interval, timeout or ANSWER_SECONDS)
 
 
 class Postgres(Database):
@@ -96,7 +104,7 @@ class Postgres(Database):
                 if not _hung_up(connection.driver.fileno()):
                     return connection
                 connection.driver.close()
-        driver = psycopg.Connection.connect(autocommit=True, **self._options)
+        driver = _Driver.connect(autocommit=True, **self._options)
         driver.execute(_SETTINGS)
         return Connection(driver, _DIALECT)
 
