@@ -1,0 +1,129 @@
+"""Gives a call's arguments their JSON form, and refuses whatever that would change."""
+
+import base64
+import dataclasses
+import datetime
+import enum
+import json
+import reprlib
+import sys
+from collections import UserString
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from pycodemode import wire
+
+_MISSING_VALUES = ("NaTType", "NAType")
+_ADDRESS_MODULES = ("ipaddress", "zoneinfo")
+
+
+def _number(value: Decimal | Fraction) -> int | float:
+    if value == value and abs(value) != float("inf"):
+        if value == int(value):
+            return int(value)
+        if type(value)(repr(float(value))) == value:
+            return float(value)
+    raise ValueError(
+        f"a JSON number cannot hold {reprlib.repr(value)} exactly; round it, or pass float() or str() of it"
+    )
+
+
+def _from_data_library(value: Any) -> Any:
+    kind = type(value).__name__
+    if kind == "DataFrame":
+        raise TypeError('a DataFrame has no one JSON form; pass .to_dict("records")')
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m") and type(value).__module__ == "numpy":
+        # tolist() would turn nanoseconds into plain integers, and NaT into None.
+        if value.ndim:
+            return list(value)
+        if sys.modules["numpy"].isnat(value):
+            raise ValueError("NaT has no JSON form; pass None for a missing value")
+        return str(value) if value.dtype.kind == "M" else value.astype("timedelta64[us]").item()
+    return value.tolist() if hasattr(value, "tolist") else _refuse(value)
+
+
+def _refuse(value: object) -> Any:
+    hint = "; await it first" if hasattr(value, "__await__") else ""
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form{hint}")
+
+
+def _plain(value: Any) -> Any:
+    """One step towards JSON, for a value that the encoder does not know."""
+    kind = type(value)
+    library = kind.__module__.partition(".")[0]
+    if kind.__name__ in _MISSING_VALUES:
+        raise ValueError(f"{value!r} has no JSON form; pass None for a missing value")
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return msgspec.to_builtins(datetime.timedelta(value.days, value.seconds, value.microseconds))
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, (UUID, PurePath, UserString)) or library in _ADDRESS_MODULES:
+        return str(value)
+    if isinstance(value, (Decimal, Fraction)):
+        return _number(value)
+    if isinstance(value, wire.Media):
+        return base64.b64encode(value.data).decode()
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        raise TypeError("bytes have no JSON form; pass data.decode() or base64.b64encode(data).decode()")
+    if isinstance(value, type) or hasattr(value, "__await__"):
+        return _refuse(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if library in ("numpy", "pandas"):
+        return _from_data_library(value)
+    if hasattr(kind, "model_dump"):
+        return value.model_dump(by_alias=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (set, frozenset)):
+        return _in_order(value)
+    return list(value) if isinstance(value, Iterable) else _refuse(value)
+
+
+def _in_order(items: Set[Any]) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=repr)
+
+
+# Not msgspec's encoder, which turns NaN into null and bytes into base64 without a word.
+_encode = json.JSONEncoder(allow_nan=False, default=_plain, separators=(",", ":")).encode
+_PLAIN_TYPES = frozenset((str, int, bool, type(None)))
+
+
+def encode_value(value: object) -> str:
+    try:
+        return _encode(value)
+    except ValueError as error:
+        if str(error).startswith("Out of range float"):
+            raise ValueError("NaN and infinity have no JSON form; pass None for a missing value") from None
+        raise
+
+
+def encode_arguments(arguments: dict[str, Any]) -> bytes:
+    """Raises `TypeError` or `ValueError`, naming the argument."""
+    if _PLAIN_TYPES.issuperset(map(type, arguments.values())):
+        return wire.dump_json(arguments)
+    members = []
+    for name, value in arguments.items():
+        try:
+            members.append(f"{_encode(name)}:{encode_value(value)}")
+        except (TypeError, ValueError) as error:
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(f"argument {name}: {error}") from None
+    return f"{{{','.join(members)}}}".encode()
+
+
+def describe_arguments(arguments: dict[str, Any]) -> bytes:
+    """Arguments that could not be sent, as JSON for a report."""
+    return wire.dump_json(
+        {str(name): value if type(value) in _PLAIN_TYPES else reprlib.repr(value) for name, value in arguments.items()}
+    )

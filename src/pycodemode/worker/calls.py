@@ -1,0 +1,252 @@
+"""A session's tool calls, from the moment they are made until their outcome is no longer needed."""
+
+import pickle
+from asyncio import CancelledError, Future, _get_running_loop, get_running_loop
+from collections.abc import Coroutine
+from itertools import count
+from typing import Any
+
+from pycodemode import wire
+from pycodemode.worker.arguments import describe_arguments, encode_arguments
+from pycodemode.worker.guard import guard
+from pycodemode.worker.journal import Key, Outcome, journal, size_of
+from pycodemode.worker.pipe import pipe
+from pycodemode.worker.results import error_of, result_of
+
+UNINTERRUPTIBLE = True
+
+MAX_KEPT_BYTES = 40 * 2**20
+_MAX_UNSENT_CALLS = 10_000
+_MAX_UNSENT_BYTES = 8 * 2**20
+
+
+def spell(path: wire.ToolPath) -> str:
+    """A path as a script would write it."""
+    account = "" if path.account is None else f'["{path.account}"]'
+    server, tool = (
+        "" if name is None else f".{name}" if name.isidentifier() else f'["{name}"]'
+        for name in (path.server, path.tool)
+    )
+    return f"tools{server}{account}{tool}"
+
+
+class CallRecord:
+    """One call: .path, .arguments, .state ("completed", "failed", "uncertain" or "not_sent") and .result."""
+
+    __slots__ = ("_arguments", "_future", "_id", "_key", "_outcome", "_path", "state")
+
+    def __init__(self, number: int, path: wire.ToolPath, arguments: bytes) -> None:
+        self._id = number
+        self._path = path
+        self._arguments: bytes | None = arguments
+        self._key: Key | None = None
+        self._future: Future[Outcome] | None = None
+        self._outcome: Outcome | None = None
+        self.state = "not_sent"
+
+    @property
+    def path(self) -> str:
+        return spell(self._path)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        if self._arguments is None:
+            raise self._not_kept()
+        arguments: dict[str, Any] = wire.load_json(self._arguments)
+        return arguments
+
+    @property
+    def result(self) -> Any:
+        """What the call returned, its ToolError if it failed, or None if it had no outcome."""
+        if isinstance(self._outcome, wire.Reply):
+            return result_of(self._path, self._outcome)
+        if self.state == "completed":
+            raise self._not_kept()
+        return self._outcome and error_of(self._outcome)
+
+    def _not_kept(self) -> LookupError:
+        return LookupError(f"This was not kept: that script's calls came to more than {MAX_KEPT_BYTES >> 20} MB.")
+
+    def _message(self) -> wire.Call:
+        return wire.Call(self._id, self._path, self._arguments or b"{}")
+
+    def __repr__(self) -> str:
+        shown = "..." if self._arguments is None else ", ".join(f"{k}={v!r}" for k, v in self.arguments.items())
+        return f"<{self.path}({shown if len(shown) <= 120 else shown[:120] + '...'}): {self.state}>"
+
+
+class Calls:
+    """`pending` holds the calls that a script is waiting for. During a replay they are held back from the host."""
+
+    def __init__(self) -> None:
+        self.pending: dict[int, CallRecord] = {}
+        self.by_key: dict[Key, CallRecord] = {}
+        self.open = False
+        self.detaching = False  # tasks are being cleared away, and the host should finish their calls
+        self._numbers = count(1)
+        self._made: list[CallRecord] = []
+        self._unstarted: dict[int, CallRecord] = {}
+        self._detached: dict[int, CallRecord] = {}
+        self._of_last_failure: list[CallRecord] = []
+        self._kept_bytes = 0
+
+    def make(self, path: wire.ToolPath, spelling: str, arguments: dict[str, Any]) -> Coroutine[Any, Any, Any]:
+        guard.check()
+        try:
+            record = self._add(path, encode_arguments(arguments))
+        except (TypeError, ValueError) as error:
+            self._add(path, describe_arguments(arguments))
+            raise type(error)(f"{spelling} was not called: {error}.") from None
+        coroutine = self._perform(record)
+        coroutine.__qualname__ = spelling
+        return coroutine
+
+    def _add(self, path: wire.ToolPath, arguments: bytes) -> CallRecord:
+        record = CallRecord(next(self._numbers), path, arguments)
+        self._unstarted[record._id] = record
+        self._made.append(record)
+        return record
+
+    async def _perform(self, record: CallRecord) -> Any:
+        guard.check()
+        future = record._future = get_running_loop().create_future()
+        with pipe.sending:
+            if not self.open:
+                raise CancelledError("the script has ended")
+            self._start(record)
+        try:
+            outcome = await future
+        except CancelledError:
+            self._abandon(record)
+            raise
+        if isinstance(outcome, wire.Failure):
+            raise error_of(outcome)
+        return result_of(record._path, outcome)
+
+    def _start(self, record: CallRecord) -> None:
+        message = record._message()
+        if len(message.arguments) > wire.MAX_RESULT_BYTES:
+            raise ValueError(f"{record.path} was not called: its arguments exceed {wire.MAX_RESULT_BYTES >> 20} MB.")
+        if journal.recording:
+            record._key = journal.key((message.path, message.arguments))
+            self.by_key[record._key] = record
+        if not journal.past:
+            pipe.send(message)
+        if self._unstarted.pop(record._id, None) is None:
+            self._made.append(record)  # made by an earlier script
+        self.pending[record._id] = record
+        record.state = "uncertain"
+        self._kept_bytes += len(message.arguments)
+
+    def _release(self, record: CallRecord) -> None:
+        self.pending.pop(record._id, None)
+        record._future = None
+        if record._key:
+            self.by_key.pop(record._key, None)
+        if self._kept_bytes > MAX_KEPT_BYTES and len(record._arguments or b"") > 1000:
+            record._arguments = None
+
+    def _abandon(self, record: CallRecord) -> None:
+        with pipe.sending:
+            if record._id not in self.pending:
+                return
+            if self.detaching or not self.open:
+                if journal.past:
+                    self._release(record)
+                return
+            self._release(record)
+            if not journal.past:
+                pipe.send(wire.Cancel(record._id))
+
+    def send_held(self, arrived: dict[Key, Outcome]) -> None:
+        """End a replay: send the calls that are still unanswered."""
+        for key, record in self.by_key.items():
+            if outcome := arrived.get(key):
+                outcome.id = record._id
+                pipe.outcomes.append(outcome)
+            else:
+                pipe.send(record._message())
+
+    def arrived(self) -> dict[Key, Outcome]:
+        """The outcomes that have been received but not yet delivered."""
+        found = ((self.pending.get(outcome.id), outcome) for outcome in pipe.outcomes)
+        return {record._key: outcome for record, outcome in found if record and record._key}
+
+    def deliver_arrived(self) -> list[tuple[Key, Outcome]]:
+        """Hand over what has been received. Returns what a recording needs of it."""
+        delivered = []
+        with pipe.sending:
+            while pipe.outcomes:
+                outcome = pipe.outcomes.popleft()
+                if record := self.pending.get(outcome.id) or self._detached.pop(outcome.id, None):
+                    self.deliver(record, outcome)
+                    if record._key:
+                        delivered.append((record._key, outcome))
+        return delivered
+
+    def deliver(self, record: CallRecord, outcome: Outcome) -> None:
+        future = record._future
+        self._release(record)
+        record.state = "completed" if isinstance(outcome, wire.Reply) else outcome.state
+        size = size_of(outcome)
+        if self._kept_bytes + size <= MAX_KEPT_BYTES or size < 1000:
+            self._kept_bytes += size
+            record._outcome = outcome
+        if future is None or future.done():
+            return
+        loop = future.get_loop()
+        if loop is _get_running_loop():
+            future.set_result(outcome)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(_resolve, future, outcome)
+
+    def begin(self) -> None:
+        self._made, self._kept_bytes = [], 0
+        self._unstarted.clear()
+        self.open = True
+
+    def end(self, failed: bool) -> list[wire.Call]:
+        """Close a script's calls, and return those that never left. A failed script's stay for `last_calls`."""
+        if failed and self._made:
+            self._of_last_failure, self._detached = self._made, dict(self.pending)
+        if self.pending:
+            for record in list(self.pending.values()):
+                self._release(record)
+        unsent, size = [], 0
+        for record in self._unstarted.values():
+            if len(unsent) == _MAX_UNSENT_CALLS:
+                break
+            unsent.append(message := record._message())
+            size += len(message.arguments)
+            if size > _MAX_UNSENT_BYTES:
+                message.arguments = b"{}"
+        return unsent
+
+    def forget(self) -> None:
+        self._made = []
+        self._unstarted.clear()
+
+    def last_calls(self) -> list[CallRecord]:
+        """The calls of the latest failed script that made any, each with .path, .arguments, .state and .result."""
+        if self._detached:
+            pipe.wait(0, bool)
+            self._deliver_late()
+        if not journal.recording:
+            return list(self._of_last_failure)
+        records: list[CallRecord] = pickle.loads(
+            journal.observe("last_calls", lambda: pickle.dumps(self._of_last_failure))
+        )
+        return records
+
+    def _deliver_late(self) -> None:
+        for outcome in list(pipe.outcomes):
+            if record := self._detached.pop(outcome.id, None):
+                self.deliver(record, outcome)
+
+
+def _resolve(future: Future[Outcome], outcome: Outcome) -> None:
+    if not future.done():
+        future.set_result(outcome)
+
+
+calls = Calls()

@@ -1,0 +1,196 @@
+"""Runs one compiled script, and says how it ended."""
+
+import inspect
+import mmap
+import sys
+import warnings
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from pycodemode import wire
+from pycodemode.worker import failure
+from pycodemode.worker.calls import calls
+from pycodemode.worker.guard import Place, guard
+from pycodemode.worker.journal import journal
+from pycodemode.worker.language import Interrupted, Language, Script
+from pycodemode.worker.link import Deadlock, link
+from pycodemode.worker.loop import session_loop, tasks
+from pycodemode.worker.output import output
+from pycodemode.worker.pipe import other_threads, pipe
+from pycodemode.worker.results import origins
+
+UNINTERRUPTIBLE = True
+
+_RESERVE_BYTES = 16 * 2**20
+_MAX_NOTES = 5
+
+
+class Reserve:
+    """Address space set aside, so that a script that has used all its memory can still be reported."""
+
+    def __init__(self) -> None:
+        self._space: mmap.mmap | None = None
+
+    def take(self) -> None:
+        if self._space is None:
+            with suppress(OSError, MemoryError):
+                self._space = mmap.mmap(-1, _RESERVE_BYTES, flags=mmap.MAP_PRIVATE)
+
+    def release(self) -> None:
+        self._space = None
+
+
+reserve = Reserve()
+
+
+def _note_unawaited(coroutine: Any) -> None:
+    name = coroutine.__qualname__
+    if guard.running and guard.is_script_file(coroutine.cr_code.co_filename) and len(output.notes) < _MAX_NOTES:
+        output.notes.append(f"{name}() was called but never awaited, so it did not run.")
+
+
+def _show_warning(message: Warning | str, category: type[Warning], filename: str, line: int, *rest: object) -> None:
+    place = f"line {line}: " if guard.is_script_file(filename) else ""
+    print(f"{place}{category.__name__}: {message}", file=sys.stderr)
+
+
+def _note_unraisable(unraisable: Any) -> None:
+    error = unraisable.exc_value
+    if guard.running and isinstance(error, Exception) and failure.places_of(error):
+        tasks.report(error)
+
+
+def _note_thread_error(arguments: Any) -> None:
+    if guard.running and isinstance(arguments.exc_value, Exception):
+        tasks.report(arguments.exc_value)
+
+
+def install() -> None:
+    vars(warnings).update(_warn_unawaited_coroutine=_note_unawaited, showwarning=_show_warning)
+    vars(sys.modules["threading"]).update(excepthook=_note_thread_error)
+    sys.unraisablehook = _note_unraisable
+
+
+class Execution:
+    def __init__(self, language: Language, script: Script) -> None:
+        self._language = language
+        self._script = script
+        self._main: Coroutine[Any, Any, Any] | None = None
+        self._error: BaseException | None = None
+        self._waiting_at: list[Place] = []
+
+    def run(self) -> wire.Done:
+        calls.begin()
+        origins.begin()
+        link.begin()
+        guard.begin()
+        self._attempt(self._run_script)
+        calls.open = False
+        if not guard.reason:
+            self._attempt(self._clear_up)
+        if guard.reason or self._error:
+            self._attempt(session_loop.abandon)
+        if journal.past:
+            guard.reason = guard.reason or "diverged"
+        done = wire.Done("ok")
+        if guard.reason or self._error or tasks.unseen:
+            self._attempt(lambda: self._describe_failure(done))
+        with pipe.sending:
+            guard.running = False
+        if other_threads():
+            pipe.wake()
+        return self._complete(done)
+
+    def _attempt(self, step: Any) -> None:
+        try:
+            step()
+        except BaseException as error:
+            if isinstance(error, MemoryError):
+                reserve.release()
+            if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+                self._error = self._error or error
+            if isinstance(error, (Interrupted, Deadlock)) and not self._waiting_at:
+                waiting = tasks.unfinished(session_loop)
+                self._waiting_at = failure.places_awaiting(self._main or (waiting and waiting[0].get_coro()))
+
+    def _run_script(self) -> None:
+        assert self._script.code
+        namespace, context = self._language.namespace, self._language.context
+        try:
+            if self._script.is_async:
+                self._main = eval(self._script.code, namespace)
+                session_loop.run_until_complete(session_loop.create_task(self._await_main(), context=context))
+            else:
+                context.run(exec, self._script.code, namespace)
+        finally:
+            value = self._language.take_value()
+        if value is not None:
+            context.run(self._show, value)
+
+    async def _await_main(self) -> None:
+        assert self._main
+        try:
+            await self._main
+        finally:
+            calls.open = False
+
+    @guard.interruptible
+    def _show(self, value: object) -> None:
+        if inspect.iscoroutine(value):
+            output.notes.append(f"{value.__qualname__}() was called but never awaited, so it did not run.")
+        else:
+            output.show_value(value)
+
+    def _clear_up(self) -> None:
+        if (left := session_loop.finish()) and not self._error:
+            were = "1 task was" if left == 1 else f"{left:,} tasks were"
+            output.notes.append(f"{were} still running at the end of the script, and cancelled: await each task.")
+        tasks.report_failed()
+
+    @guard.interruptible
+    def _describe_failure(self, done: wire.Done) -> None:
+        error, filename = self._error, self._script.filename
+        if guard.reason or isinstance(error, (MemoryError, Deadlock)):
+            places = guard.stopped_at or (failure.places_of(error) if error else [])
+            if not places or places[-1][0].co_name == "<module>":
+                places = places + [place for place in self._waiting_at if place not in places]
+            lines = failure.describe_places(places, filename)
+            if isinstance(error, Deadlock):
+                lines.append(f"RuntimeError: {error}")
+            done.error = failure.as_traceback(lines)
+        elif error:
+            done.error = failure.describe_error(error, filename)
+            done.suspects = failure.suspects_of(error)
+        unseen = [other for other in tasks.unseen if other is not error and not isinstance(other, Interrupted)]
+        if unseen and not guard.reason:
+            others = f" (and {len(unseen) - 1 + tasks.unseen_count - len(tasks.unseen):,} more)" * (len(unseen) > 1)
+            described = failure.describe_error(unseen[0], filename)
+            output.notes.append(f"An error in the background was never awaited{others}. {described}")
+
+    def _complete(self, done: wire.Done) -> wire.Done:
+        if guard.reason:
+            done.outcome = guard.reason
+        elif self._error:
+            done.outcome = "memory" if isinstance(self._error, MemoryError) else "error"
+        try:
+            done.output = output.blocks()
+        except MemoryError:
+            reserve.release()
+            done.outcome = "memory"
+        if output.notes:
+            done.notes = [failure.sendable(note) for note in dict.fromkeys(output.notes)]
+        namespace = self._language.namespace
+        done.bound = [name for name in self._script.names if name in namespace]
+        done.unsent = calls.end(failed=done.outcome != "ok")
+        done.parsed = list(origins.parsed)
+        return done
+
+    def release(self) -> None:
+        """Let go of what the script held. This can wait until the host has its result."""
+        self._error = self._main = None
+        journal.end()
+        calls.forget()
+        session_loop.reset()
+        tasks.reset()
+        reserve.take()

@@ -1,0 +1,137 @@
+"""Words a script's error: its own lines only, and briefly."""
+
+import ast
+import linecache
+from itertools import groupby
+from types import FrameType, TracebackType
+from typing import Any
+
+from pycodemode import wire
+from pycodemode.worker.guard import Place, guard
+from pycodemode.worker.proxies import UnknownName
+from pycodemode.worker.results import origins
+from pycodemode.worker.shorten import keep_ends
+from pycodemode.worker.source import nodes_at
+
+_MAX_LINES = 10
+_MAX_LINE_CHARS = 200
+_MAX_MESSAGE_CHARS = 4000
+_MAX_ERROR_CHARS = 8000
+_MAX_CAUSES = 2
+_MAX_MEMBERS = 3
+_MAX_GROUP_DEPTH = 3
+_MISREADINGS = (KeyError, TypeError, IndexError, AttributeError)
+
+
+def sendable(text: str) -> str:
+    return str.encode(text, errors="backslashreplace").decode()
+
+
+def _script_entries(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        if guard.is_script_file(entry.tb_frame.f_code.co_filename):
+            entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def places_of(error: BaseException) -> list[Place]:
+    return [(entry.tb_frame.f_code, entry.tb_lineno) for entry in _script_entries(error)]
+
+
+def places_awaiting(coroutine: Any) -> list[Place]:
+    """Where a suspended coroutine stands."""
+    places = []
+    while frame := getattr(coroutine, "cr_frame", None):
+        if guard.is_script_file(frame.f_code.co_filename):
+            places.append((frame.f_code, frame.f_lineno))
+        coroutine = coroutine.cr_await
+    return places
+
+
+def describe_places(places: list[Place], filename: str) -> list[str]:
+    """One line for each place. `filename` is the running script's: any other is an earlier one's."""
+    lines = []
+    for _, group in groupby(places, lambda place: (place[0].co_filename, place[1])):
+        (code, number), *repeats = group
+        script = "" if code.co_filename == filename else " of an earlier script"
+        function = "" if code.co_name.startswith("<") else f", in {code.co_name}"
+        source = linecache.getline(code.co_filename, number or 0).strip()
+        if len(source) > _MAX_LINE_CHARS:
+            source = source[:_MAX_LINE_CHARS] + "..."
+        times = f"  [{len(repeats) + 1:,} times]" if len(repeats) > 2 else ""
+        lines.append(f"  line {number}{script}{function}{': ' * bool(source)}{source}{times}")
+    if len(lines) > _MAX_LINES:
+        lines[4:-4] = [f"  [{len(lines) - 8:,} more calls]"]
+    return lines
+
+
+def headline(error: BaseException) -> str:
+    name = "KeyError" if isinstance(error, UnknownName) else type(error).__name__
+    try:
+        message = "\n".join([str(error), *map(str, getattr(error, "__notes__", ()))])
+    except Exception:
+        message = "(its __str__ failed)"
+    return f"{name}: {keep_ends(message, _MAX_MESSAGE_CHARS)}" if message else name
+
+
+def _describe_one(error: BaseException, filename: str, depth: int) -> list[str]:
+    lines = [*describe_places(places_of(error), filename), headline(error)]
+    if isinstance(error, BaseExceptionGroup) and depth < _MAX_GROUP_DEPTH:
+        for member in error.exceptions[:_MAX_MEMBERS]:
+            lines += [f"  | {line}" for line in "\n".join(_describe_one(member, filename, depth + 1)).splitlines()]
+        if len(error.exceptions) > _MAX_MEMBERS:
+            lines.append(f"  | and {len(error.exceptions) - _MAX_MEMBERS:,} more")
+    return lines
+
+
+def describe_error(error: BaseException, filename: str) -> str:
+    lines = _describe_one(error, filename, 0)
+    seen = [error]
+    while len(seen) <= _MAX_CAUSES:
+        cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        if cause is None or any(cause is other for other in seen) or not places_of(cause):
+            break
+        joint = "That caused:" if error.__cause__ else "While that was handled:"
+        lines[:0] = [*_describe_one(cause, filename, 0), joint]
+        seen.append(error := cause)
+    return as_traceback(lines)
+
+
+def as_traceback(lines: list[str]) -> str:
+    title = ["Traceback:"] if lines and lines[0].startswith("  line") else []
+    return sendable(keep_ends("\n".join(title + lines), _MAX_ERROR_CHARS))
+
+
+def suspects_of(error: BaseException) -> list[wire.ToolPath]:
+    """The tools whose results the failing expression was reading."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    entries = _script_entries(error)
+    if not isinstance(error, _MISREADINGS) or isinstance(error, UnknownName) or not entries:
+        return []
+    frame = entries[-1].tb_frame
+    for node in reversed(nodes_at(frame.f_code, entries[-1].tb_lasti)):
+        # A comprehension's variables may be gone by now, but what it went through is named further out.
+        found, is_complete = _suspects_in(
+            node.value if isinstance(node, (ast.Subscript, ast.Attribute)) else node, frame
+        )
+        if found or is_complete or isinstance(node, ast.stmt):
+            return found[:2]
+    return []
+
+
+def _suspects_in(node: ast.AST, frame: FrameType) -> tuple[list[wire.ToolPath], bool]:
+    """The tools behind the names in an expression, and whether all of those names could be looked up."""
+    variables = {**frame.f_globals, **frame.f_locals}
+    found: list[wire.ToolPath] = []
+    is_complete = True
+    for part in ast.walk(node):
+        if isinstance(part, ast.Name) and part.id in variables:
+            found += origins.of(variables[part.id])
+        elif isinstance(part, ast.Name):
+            is_complete = is_complete and part.id in frame.f_builtins
+        elif isinstance(part, ast.Await):
+            found += origins.called({inner.attr for inner in ast.walk(part) if isinstance(inner, ast.Attribute)})
+    return list(dict.fromkeys(found)), is_complete

@@ -1,0 +1,189 @@
+"""The helpers that ask the host: `store`, `load`, `search`, `help` and `ALL_TOOLS`."""
+
+import inspect
+import math
+import sys
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pycodemode import wire
+from pycodemode.worker import output
+from pycodemode.worker.calls import calls
+from pycodemode.worker.guard import guard
+from pycodemode.worker.link import link
+from pycodemode.worker.proxies import Proxy, directory, tools
+from pycodemode.worker.results import Text, ToolError
+from pycodemode.worker.shorten import keep_ends
+from pycodemode.worker.source import is_bare_call
+
+_SCALARS = frozenset((str, int, bool, type(None)))
+_DICTS = (dict, defaultdict, OrderedDict, Counter)
+_MAX_HELP_CHARS = 3000
+_MAX_PAGE = 1_000_000
+
+
+def _storable(value: Any) -> Any:
+    """A value in plain JSON types. Raises `TypeError` if it would not come back equal, tuples apart."""
+    kind = type(value)
+    if kind in _SCALARS or (kind is float and math.isfinite(value)):
+        return value
+    if kind is list or kind is tuple:
+        return value if _SCALARS.issuperset(map(type, value)) else [_storable(item) for item in value]
+    if kind in _DICTS:
+        return {
+            key if type(key) is str else _storable_key(key): item if type(item) in _SCALARS else _storable(item)
+            for key, item in value.items()
+        }
+    if kind is Text:
+        return str(value)
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        raise ValueError(f"JSON has no {value}; store None instead")
+    fix = {"set": "sorted(value)", "datetime": "value.isoformat()", "date": "value.isoformat()"}.get(kind.__name__)
+    raise TypeError(
+        f"a value of type {kind.__name__} would not come back the same; "
+        f"store {fix or 'JSON values (dict, list, str, number, bool, None), or bytes on their own'}"
+    )
+
+
+def _storable_key(key: object) -> str:
+    if type(key) is Text:
+        return str(key)
+    raise TypeError(f"the dict key {key!r} would come back as a str; use str keys")
+
+
+def _checked_key(helper: str, key: object) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"{helper}(): the key must be a str, not {type(key).__name__}.")
+    return str.__str__(key)
+
+
+def store(key: str, value: Any) -> None:
+    """Keep a JSON value or bytes for this session, durably. load(key) returns it."""
+    key = _checked_key("store", key)
+    is_json = not isinstance(value, (bytes, bytearray))
+    try:
+        data = wire.dump_json(_storable(value)) if is_json else bytes(value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"store(): {error}.") from None
+    except RecursionError:
+        raise ValueError("store(): the value contains itself, or is nested too deeply.") from None
+    if len(data) > wire.MAX_RESULT_BYTES:
+        raise ValueError(
+            f"store(): a value may take {wire.MAX_RESULT_BYTES >> 20} MB, and this is {len(data):,} bytes."
+        )
+    link.ask(wire.Store(key, data, is_json))
+
+
+def load(key: str, default: Any = None) -> Any:
+    """What store(key, ...) kept in this session, or the default."""
+    found = link.ask(wire.Load(_checked_key("load", key)))
+    if found is None:
+        return default
+    data, is_json = found
+    return wire.load_json(data) if is_json else data
+
+
+def _shown_or_returned(page: str) -> str | None:
+    caller = guard.script_frame(sys._getframe())
+    if caller and is_bare_call(caller.f_code, caller.f_lasti):
+        output.text(page)
+        return None
+    return page
+
+
+def search(query: str, limit: int = 5, page: int = 1, descriptions: bool = True) -> str | None:
+    """The declarations of the tools that best match some keywords."""
+    if not isinstance(query, str):
+        raise TypeError(f"search(): the query must be a str, not {type(query).__name__}.")
+    for name, number in (("limit", limit), ("page", page)):
+        if type(number) is not int or number < 1:
+            raise ValueError(f"search(): {name} must be a whole number from 1, not {number!r}.")
+    query = query.encode(errors="replace").decode()
+    request = wire.Search(query, min(limit, _MAX_PAGE), min(page, _MAX_PAGE), bool(descriptions))
+    return _shown_or_returned(link.ask(request))
+
+
+def help(thing: object = tools) -> str | None:
+    """Describe tools, a server, a tool, a helper or any other object."""
+    if isinstance(thing, str):
+        thing = _named(thing)
+    return _shown_or_returned(link.ask(wire.Help(thing.__path__)) if isinstance(thing, Proxy) else _describe(thing))
+
+
+def _named(name: str) -> object:
+    """What a string such as "tools.git.git_log", "git" or "store" refers to, or else the string."""
+    if name in HELPERS or type(name) is not str or len(name) > 200:
+        return HELPERS.get(name, name)
+    if name in sys.modules and name not in tools:  # type: ignore[operator]
+        return sys.modules[name]
+    found: Any = tools
+    for part in name.removeprefix("tools.").replace("[", ".").split("."):
+        found = found[part.strip("]\"'")]
+    return found
+
+
+def _describe(thing: Any) -> str:
+    if not (callable(thing) or inspect.ismodule(thing)):
+        thing = type(thing)
+    try:
+        signature = inspect.signature(thing)
+        plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        parameters = str(inspect.Signature(plain) if thing in HELPERS.values() else signature)
+    except (TypeError, ValueError):
+        parameters = ""
+    lines = [getattr(thing, "__name__", type(thing).__name__) + parameters, inspect.getdoc(thing)]
+    if inspect.isclass(thing) or inspect.ismodule(thing):
+        lines.append("Members: " + ", ".join(name for name in dir(thing) if not name.startswith("_")))
+    return keep_ends("\n".join(filter(None, lines)), _MAX_HELP_CHARS)
+
+
+class AllTools(Mapping[str, dict[str, str]]):
+    """Maps each tool's path to its "description" and "signature"."""
+
+    def _entries(self) -> dict[str, dict[str, str]]:
+        if directory.all_tools is None:
+            directory.all_tools = {path: dict(entry) for path, entry in link.ask(wire.AllTools()).items()}
+        return directory.all_tools
+
+    def __getitem__(self, path: str) -> dict[str, str]:
+        return self._entries()[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries())
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def keys(self) -> Any:
+        return self._entries().keys()
+
+    def values(self) -> Any:
+        return self._entries().values()
+
+    def items(self) -> Any:
+        return self._entries().items()
+
+    def __repr__(self) -> str:
+        return repr(self._entries())
+
+
+HELPERS: dict[str, object] = {
+    "tools": tools,
+    "ALL_TOOLS": AllTools(),
+    "ToolError": ToolError,
+    "Text": Text,
+    "print": output.print,
+    "text": output.text,
+    "image": output.image,
+    "audio": output.audio,
+    "media": output.media,
+    "store": store,
+    "load": load,
+    "search": search,
+    "help": help,
+    "last_calls": calls.last_calls,
+    "last_output": output.output.last_output,
+}

@@ -1,0 +1,177 @@
+"""What a call gives a script, and which tool a value came from."""
+
+import functools
+import gc
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from pycodemode import wire
+
+_LARGE_BYTES = 50_000
+_SAMPLED_CONTAINERS = 40
+_SAMPLED_KEYS = 50
+_REMEMBERED_TOOLS = 64
+
+
+class ToolError(Exception):
+    """A tool call failed. `uncertain` is true if it may have taken effect all the same."""
+
+    def __init__(self, message: object = "", *more: object, uncertain: bool = False) -> None:
+        super().__init__(message, *more)
+        self.uncertain = uncertain
+
+
+class Text(str):
+    """The result of a tool that declares no structure: a str, with .json(), .parts and .media."""
+
+    _path: wire.ToolPath | None = None
+    _structured: bytes | None = None
+    _parts: list[str] | None = None  # unset when the text is its one part
+    _media: tuple[wire.Media, ...] = ()
+
+    @property
+    def parts(self) -> "list[Text]":
+        """The reply's text blocks. The text itself is these, joined by line breaks."""
+        parts = [Text(part) for part in ([self] if self._parts is None else self._parts)]
+        for part in parts:
+            part._path = self._path
+        return parts
+
+    @property
+    def media(self) -> list[wire.Media]:
+        """The reply's images, sounds and documents. Show one with media()."""
+        return list(self._media)
+
+    def json(self) -> Any:
+        """The reply's structured content if it had any, and otherwise the text parsed."""
+        return self._parse(self._structured or str(self))
+
+    def _parse(self, source: bytes | str) -> Any:
+        try:
+            value = _decode(source)
+        except json.JSONDecodeError as error:
+            found = f"it starts {self[:120]!r}" if self else "it is empty"
+            if self._parts is not None:
+                found += f". It has {len(self._parts)} parts: [part.json() for part in result.parts] parses each"
+            error.args = (f"this result is not JSON ({error}); {found}",)
+            raise error from None
+        if self._path:
+            origins.parsed[self._path] = None
+            origins.note(self._path, value)
+        return value
+
+
+def _decode(source: bytes | str) -> Any:
+    if len(source) < _LARGE_BYTES or not gc.isenabled():
+        return wire.load_json(source)
+    gc.disable()  # it would walk the growing result again and again, and find nothing to free
+    try:
+        return wire.load_json(source)
+    finally:
+        gc.enable()
+
+
+def result_of(path: wire.ToolPath, reply: wire.Reply) -> Any:
+    if reply.parts is None:
+        value = _decode(reply.data or b"null")
+        origins.note(path, value)
+        return value
+    text = Text("\n".join(reply.parts))
+    text._path = path
+    if reply.data is not None:
+        text._structured = reply.data
+    if len(reply.parts) != 1:
+        text._parts = reply.parts
+    if reply.media:
+        text._media = tuple(reply.media)
+    return text
+
+
+def error_of(failure: wire.Failure) -> ToolError:
+    return ToolError(failure.message, uncertain=failure.state == "uncertain")
+
+
+def _containers(value: object) -> Iterator[dict[Any, Any] | list[Any]]:
+    """A small sample of the dicts and lists in a value, outermost first."""
+    found = [value]
+    for item in islice(found, _SAMPLED_CONTAINERS):
+        if isinstance(item, dict):
+            yield item
+            found += [inner for inner in islice(item.values(), _SAMPLED_KEYS) if isinstance(inner, (dict, list))]
+        elif isinstance(item, list):
+            yield item
+            found += item[:1]
+
+
+def _keys(record: dict[Any, Any]) -> frozenset[Any]:
+    return frozenset(islice(record, _SAMPLED_KEYS))
+
+
+class Origins:
+    """Recognises tools' results by their keys, so that no result has to be kept alive for the sake of an error."""
+
+    def __init__(self) -> None:
+        self.parsed: dict[wire.ToolPath, None] = {}
+        self._records: dict[wire.ToolPath, list[frozenset[Any]]] = {}
+        self._latest: dict[wire.ToolPath, tuple[int, type]] = {}
+
+    def begin(self) -> None:
+        self.parsed = {}
+
+    def note(self, path: wire.ToolPath, value: object) -> None:
+        if path not in self._latest and len(self._latest) == _REMEMBERED_TOOLS:
+            oldest = next(iter(self._latest))
+            del self._latest[oldest]
+            self._records.pop(oldest, None)
+        self._latest[path] = id(value), type(value)
+        if isinstance(value, (dict, list)) and (path not in self._records or not self._knows(path, value)):
+            self._records[path] = [_keys(item) for item in _containers(value) if isinstance(item, dict)]
+
+    def _knows(self, path: wire.ToolPath, value: dict[Any, Any] | list[Any]) -> bool:
+        records = self._records[path]
+        return not value or (bool(records) and (isinstance(value, list) or records[0] == value.keys()))
+
+    def called(self, names: Iterable[str]) -> list[wire.ToolPath]:
+        """The tools with one of these names that have given a result."""
+        return [path for path in self._latest if path.tool in names]
+
+    def of(self, value: object) -> list[wire.ToolPath]:
+        """The tool that this value seems to be, or to hold, a result of."""
+        if isinstance(value, Text):
+            return [value._path] if value._path else []
+        if not isinstance(value, (dict, list)):
+            return []
+        for path, latest in self._latest.items():
+            if latest == (id(value), type(value)):
+                return [path]
+        for item in _containers(value):
+            if isinstance(item, dict) and item:
+                keys = _keys(item)
+                likeness = {
+                    path: max((len(keys & record) / len(keys | record) for record in records), default=0)
+                    for path, records in self._records.items()
+                }
+                best = max(likeness, key=likeness.__getitem__, default=None)
+                return [best] if best and likeness[best] >= 0.5 else []
+        return []
+
+
+origins = Origins()
+
+
+def watch_json_loads() -> None:
+    """Make `json.loads` of a Text count as parsing that tool's result."""
+    original, decode = json.loads, json.JSONDecoder().decode
+
+    @functools.wraps(original)
+    def loads(s: Any, **options: Any) -> Any:
+        if not options:
+            if type(s) is str and s[:1] != "\ufeff":
+                return decode(s)  # skipping the original's checks pays for this wrapper
+            if type(s) is Text:
+                return s._parse(str(s))
+        return original(s, **options)
+
+    json.loads = loads

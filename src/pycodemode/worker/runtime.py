@@ -1,0 +1,130 @@
+"""A worker's life: prepared once in the template, it then serves one session's orders until the pipe closes."""
+
+import mmap
+import pickle
+import socket
+import sys
+from collections.abc import Sequence
+
+from pycodemode import wire
+from pycodemode.worker import execution, loop, readings, results, snapshot
+from pycodemode.worker.arguments import encode_value
+from pycodemode.worker.calls import calls
+from pycodemode.worker.execution import Execution
+from pycodemode.worker.failure import sendable
+from pycodemode.worker.guard import guard
+from pycodemode.worker.helpers import HELPERS
+from pycodemode.worker.journal import Pause, Start, journal
+from pycodemode.worker.language import Language, Script, preload
+from pycodemode.worker.output import output, stream
+from pycodemode.worker.pipe import pipe
+from pycodemode.worker.proxies import directory
+
+UNINTERRUPTIBLE = True
+
+_language: Language
+
+
+def prepare(imports: Sequence[str]) -> None:
+    """Do all that workers can share. Raises what importing one of `imports` raises."""
+    global _language
+    readings.install()
+    loop.install()
+    results.watch_json_loads()
+    execution.install()
+    preload(imports)
+    _language = Language(HELPERS)
+    guard.install(_language.is_script_file)
+    execution.reserve.take()
+
+
+def serve(sock: socket.socket, printed: mmap.mmap) -> None:
+    """Carry out the host's orders. The process exits when the host closes the pipe."""
+    pipe.attach(sock)
+    output.attach(printed)
+    vars(sys).update(stdout=stream, stderr=stream, __stdout__=stream, __stderr__=stream)
+    _language.reseed()
+    while True:
+        order = pipe.next_order()
+        if pipe.outcomes:
+            calls.deliver_arrived()
+        if isinstance(order, wire.Run):
+            _run(order)
+        elif isinstance(order, wire.Replay):
+            _replay(order.data)
+        elif isinstance(order, wire.Save):
+            pipe.send(_save())
+        elif isinstance(order, wire.Restore):
+            pipe.send(wire.Restored(snapshot.restore(_language, order.data)))
+        elif isinstance(order, wire.Fetch):
+            pipe.send(_fetch(order.name))
+        del order  # it may be large, and the next may be long in coming
+
+
+def _run(order: wire.Run) -> None:
+    output.begin(order.output_chars)
+    script = _language.compile(order.code)
+    go = _verdict() if order.hold else wire.Go(True)
+    if script.faults or not go.proceed:
+        pipe.send(wire.Done("rejected", faults=script.faults))
+        return
+    if go.record or order.catalog_version != directory.version:
+        directory.forget()  # a replay would not know what this worker has learnt, so it must ask the same
+        directory.version = order.catalog_version
+    directory.learn(go.known)
+    if go.record and (saved := _save()).data is not None:
+        generators = readings.generator_states()
+        journal.begin(Start(order.code, order.output_chars, saved.data, saved.kept, saved.lost, go.known, generators))
+    _execute(script)
+
+
+def _verdict() -> wire.Go:
+    while not isinstance(order := pipe.next_order(), wire.Go):
+        pass
+    return order
+
+
+def _replay(data: bytes) -> None:
+    try:
+        pause: Pause = pickle.loads(data)
+        start = pause.recording.start
+    except Exception:  # written by another version, or damaged
+        pipe.send(wire.Done("diverged"))
+        return
+    snapshot.restore(_language, start.variables)
+    output.begin(start.output_chars)
+    script = _language.compile(start.code)
+    if script.faults:
+        pipe.send(wire.Done("diverged", faults=script.faults))
+        return
+    directory.learn(start.known)
+    readings.set_generator_states(start.generators)
+    journal.begin(start, pause)
+    _execute(script)
+
+
+def _execute(script: Script) -> None:
+    run = Execution(_language, script)
+    pipe.send(run.run())
+    pipe.flush()
+    run.release()
+
+
+def _save() -> wire.Saved:
+    try:
+        data, kept, lost = snapshot.save(_language)
+    except MemoryError:
+        return wire.Saved(None)
+    return wire.Saved(data if len(data) < wire.MAX_FRAME_BYTES - 2**20 else None, kept, lost)
+
+
+def _fetch(name: str) -> wire.Fetched:
+    if name not in _language.namespace:
+        return wire.Fetched(None, f"there is no variable named {name!r}")
+    try:
+        data = encode_value(_language.namespace[name])
+    except Exception as error:
+        return wire.Fetched(None, sendable(str(error) or type(error).__name__))
+    if len(data) > wire.MAX_RESULT_BYTES:
+        return wire.Fetched(None, f"it takes more than {wire.MAX_RESULT_BYTES >> 20} MB as JSON")
+    return wire.Fetched(data.encode())
