@@ -1,0 +1,90 @@
+"""From text to the terms that are indexed, and from a query to the terms that may stand for each of its words."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from functools import cache
+from itertools import pairwise
+
+import Stemmer
+
+from .search_words import STOP_WORDS, SYNONYMS
+
+MAX_QUERY_CHARS = 4_000
+MAX_WORD_CHARS = 80
+
+SYNONYM_WEIGHT = 0.5
+JOINED_WEIGHT = 1.0
+
+# Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_WORD = re.compile(rf"[\w\u0900-\u0963\u0970-\u0dff{_UNSPACED}]+")  # with the vowel signs of Indic scripts
+_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^A-Z_\d]+\d*|\d+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_NOT_LETTERS = re.compile(r"[\W_]+")
+
+_stem = Stemmer.Stemmer("english", 0).stemWord
+_STOP_WORDS = frozenset(STOP_WORDS.split())
+
+
+def split(text: str) -> list[str]:
+    """The words of a text, with identifiers still whole."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return _WORD.findall(text)
+
+
+def squash(name: str) -> str:
+    """The same for a name in every case style."""
+    return _NOT_LETTERS.sub("", name).casefold()
+
+
+def terms_of(word: str) -> list[str]:
+    """`getPullRequests` gives `get`, `pull`, `request` and `getpullrequest`; unspaced text, characters and pairs."""
+    terms = []
+    for index, run in enumerate(_UNSPACED_RUN.split(word)):
+        if index % 2:
+            terms += [*run, *map("".join, pairwise(run))]
+        elif len(run) <= MAX_WORD_CHARS:
+            parts = _parts(run)
+            terms += [_stem(part) for part in parts if part not in _STOP_WORDS]
+            if len(parts) > 1:
+                terms.append(_stem("".join(parts)))
+    return terms
+
+
+def joined_terms(text: str) -> list[str]:
+    """Each two neighbouring words as one, so that `data dog` and `datadog` meet."""
+    parts = [part for word in split(text) if word.isascii() for part in _parts(word)]
+    return [_stem(first + second) for first, second in pairwise(parts)]
+
+
+def read_query(query: str) -> list[dict[str, float]]:
+    """For each word of a query, the terms that match it and how well. A tool scores by the best of them."""
+    query = query[:MAX_QUERY_CHARS]
+    terms = dict.fromkeys(term for word in split(query) for term in terms_of(word))
+    synonyms = _synonyms()
+    words = [
+        {term: 1.0} | {other: SYNONYM_WEIGHT for other in synonyms.get(term, ()) if other not in terms}
+        for term in terms
+    ]
+    return words + [{term: JOINED_WEIGHT} for term in dict.fromkeys(joined_terms(query)) if term not in terms]
+
+
+def _parts(word: str) -> list[str]:
+    return [
+        part[:-1].casefold() if part[-1] == "s" and len(part) > 2 and part[:-1].isupper() else part.casefold()
+        for part in _PART.findall(word)
+    ]
+
+
+@cache
+def _synonyms() -> dict[str, list[str]]:
+    synonyms = defaultdict(list)
+    for line in SYNONYMS.strip().splitlines():
+        for group in line.split(";"):
+            stems = [_stem(word) for word in group.split()]
+            for stem in stems:
+                synonyms[stem] += [other for other in stems if other != stem]
+    return dict(synonyms)
