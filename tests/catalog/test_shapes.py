@@ -31,6 +31,8 @@ def shown(*replies):
         ({"@odata.nextLink": "u", "Content-Type": "t"}, '{"@odata.nextLink": str, "Content-Type": str}'),
         ({"sha256": "a", "address1": "b", "change_24h": "c"}, "{sha256: str, address1: str, change_24h: str}"),
         ({"stargazers_count": 1, "forks_count": 2}, "{stargazers_count: int, forks_count: int}"),
+        ({"pspReference": "a", "resultCode": "b"}, "{pspReference: str, resultCode: str}"),
+        ({"zorbo": 3, "total": 8}, "{total: int, <other keys>: int}"),
         ({"ok": True, "U024BE7LH": {"name": "a"}}, "{ok: bool, <other keys>: {name: str}}"),
         ({"zorbo": {"age": 1}, "quill": {"age": 2}, "total": 2}, "{total: int, <other keys>: {age: int}}"),
         ({"zorbo": {"age": 1}, "admin": {"age": 2, "bio": ""}}, "dict[str, {age: int, bio?: str}]"),

@@ -59,7 +59,7 @@ def judge(columns: dict[Any, list[Any]], objects: int, *, rows: bool, hints: fro
         uniform = len(groups) == 1 and not _is_wrapper(columns)
         if data * 4 >= len(group) or len(doubts) > MAX_UNCLEAR or (uniform and not rows and names * 2 <= len(group)):
             # Among a map's keys, one that happens to be a common word is data too.
-            hidden = group if uniform and names * 2 <= len(group) else doubts
+            hidden = group if uniform and (names * 2 < len(group) or data >= names or twins) else doubts
         else:
             hidden = [key for key in doubts if key in twins]
         verdicts.update(dict.fromkeys(hidden, Key.DATA))
@@ -86,10 +86,15 @@ def _spelling(key: str) -> tuple[Key, tuple[str, ...]]:
         return (Key.DATA if strange or words[-1] in _DOTTED_ENDINGS else Key.UNCLEAR), (key,)
     if sum(len(word) <= 2 for word in strange) > 2:  # random letters, split at each capital
         return Key.DATA, strange
-    as_code = len(words) > 1 and " " not in key and "-" not in key
-    if not strange or (as_code and (words[-1] in _LAST_WORDS or words[0] in _FIRST_WORDS)):
-        return Key.NAME, strange
-    return Key.UNCLEAR, strange
+    return (Key.NAME if not strange or _is_coined(key, words, len(words) - len(strange)) else Key.UNCLEAR), strange
+
+
+def _is_coined(key: str, words: list[str], known: int) -> bool:
+    """Is it a programmer's name, though one of its words is strange? People are seldom named in camelCase."""
+    if not key.isidentifier() or len(words) < 2:
+        return False
+    camel = key[0].islower() and "_" not in key
+    return words[-1] in _LAST_WORDS or words[0] in _FIRST_WORDS or (known > 0 if camel else known * 2 > len(words))
 
 
 def _is_field_word(word: str) -> bool:
