@@ -1,0 +1,173 @@
+"""The process that imports everything once and forks workers.
+
+It is not confined, so it runs no script, and reads nothing from a worker but the names of library files.
+"""
+
+import contextlib
+import gc
+import importlib
+import mmap
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from pycodemode import wire
+from pycodemode.worker import confine, control
+
+# Stacks count towards the memory limit, and the usual 8 MB would leave room for few threads.
+THREAD_STACK_BYTES = 2 * 2**20
+HOST_CHECK_SECONDS = 0.5
+
+Serve = Callable[[socket.socket, mmap.mmap], None]
+
+
+def main(host_pid: int, runtime: str, imports: Sequence[str], memory_mb: int, confined: bool) -> NoReturn:
+    host = socket.socket(fileno=os.dup(0))
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(wire.INTERRUPT, signal.SIG_IGN)
+    _end_with(host_pid)
+
+    module = importlib.import_module(runtime)
+    try:
+        module.prepare(imports)
+    except Exception as error:
+        if not imports:
+            raise
+        _give_up(f"{type(error).__name__}: {error}", control.EXIT_BAD_IMPORT)
+    try:
+        confinement = confine.prepare(memory_mb, confined)
+    except OSError as error:
+        _give_up(str(error), control.EXIT_CANNOT_CONFINE)
+
+    threading.stack_size(THREAD_STACK_BYTES)
+    sys.dont_write_bytecode = True
+    os.dup2(nowhere, 2)
+    gc.freeze()
+    gc.enable()
+    try:
+        Template(host, confinement, module.serve).run()
+    finally:
+        _end_all()
+
+
+def _give_up(reason: str, status: int) -> NoReturn:
+    print(reason, file=sys.stderr, flush=True)
+    os._exit(status)
+
+
+def _end_all() -> NoReturn:
+    """End this process and every worker: the template leads their process group, which they cannot leave."""
+    os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _end_with(host_pid: int) -> None:
+    """The host's death closes the socket, but a fork of the host may hold it open, and an import may hang."""
+
+    def check(*_: object) -> None:
+        if os.getppid() != host_pid:
+            _end_all()
+
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, HOST_CHECK_SECONDS, HOST_CHECK_SECONDS)
+
+
+class Template:
+    """Obeys the host until it goes away."""
+
+    def __init__(self, host: socket.socket, confinement: confine.Confinement, serve: Serve) -> None:
+        self._host = host
+        self._confinement = confinement
+        self._serve = serve
+        self._pid = os.getpid()
+        self._ordered = 0
+        self._unreaped: list[int] = []
+        self._received = bytearray()
+        self._borrowers: dict[int, socket.socket] = {}
+        self._poll = select.poll()
+        self._poll.register(host, select.POLLIN)
+
+    def run(self) -> None:
+        while True:
+            for descriptor, _ in self._poll.poll(0 if self._ordered else 1 if self._unreaped else None):
+                if descriptor in self._borrowers:
+                    self._lend(descriptor)
+                elif not self._read_orders():
+                    return
+            if self._ordered:
+                self._ordered -= 1
+                self._fork()
+            if self._unreaped:
+                self._unreaped = [pid for pid in self._unreaped if not self._reap(pid)]
+
+    def _read_orders(self) -> bool:
+        data = self._host.recv(4096)
+        self._received += data
+        whole = len(self._received) - len(self._received) % control.RECORD.size
+        for kind, pid, number in control.RECORD.iter_unpack(self._received[:whole]):
+            if kind == control.FORK:
+                self._ordered += number
+            else:
+                self._unreaped.append(pid)
+        del self._received[:whole]
+        return bool(data)
+
+    def _reap(self, pid: int) -> bool:
+        reaped, status = os.waitpid(pid, os.WNOHANG)
+        if reaped:
+            self._host.sendall(control.RECORD.pack(control.REAPED, pid, status))
+        return bool(reaped)
+
+    def _lend(self, descriptor: int) -> None:
+        if not self._confinement.lend(self._borrowers[descriptor]):
+            self._poll.unregister(descriptor)
+            self._borrowers.pop(descriptor).close()
+
+    def _fork(self) -> None:
+        with contextlib.ExitStack() as opened:
+            try:
+                host_end, worker_end = map(opened.enter_context, socket.socketpair())
+                printed = control.anonymous_file("printed")
+                opened.callback(os.close, printed)
+                os.ftruncate(printed, wire.PRINTED_BYTES)
+                lender = borrower = None
+                if self._confinement.lends_files:
+                    lender, borrower = socket.socketpair(type=socket.SOCK_SEQPACKET)
+                    opened.enter_context(borrower)
+                pid = os.fork()
+            except OSError as error:
+                self._host.sendall(control.RECORD.pack(control.NOT_FORKED, 0, error.errno))
+                return
+            if pid == 0:
+                try:
+                    self._become_worker(worker_end, printed, borrower)
+                finally:
+                    os._exit(1)
+            socket.send_fds(self._host, [control.RECORD.pack(control.FORKED, pid, 0)], [host_end.fileno(), printed])
+        if lender:
+            lender.setblocking(False)
+            self._borrowers[lender.fileno()] = lender
+            self._poll.register(lender, select.POLLIN)
+
+    def _become_worker(self, pipe: socket.socket, printed_file: int, borrower: socket.socket | None) -> None:
+        """Nothing here may read the pipe: a script could already be waiting in it."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        printed = mmap.mmap(printed_file, wire.PRINTED_BYTES)
+        try:
+            ready = wire.Ready(self._confinement.enter(self._pid, pipe, borrower))
+        except OSError as error:
+            ready = wire.Ready([], problem=str(error))
+        frame = bytearray()
+        wire.write_frame(ready, frame)
+        pipe.sendall(frame)
+        if ready.problem is None:
+            self._serve(pipe, printed)
+            os._exit(0)
