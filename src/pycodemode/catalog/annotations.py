@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from .names import python_name, words
 from .types import Array, Meaning, Member, Members, Record, Scalar, Type, is_anything
 
-MAX_DEPTH = 32
+MAX_DEPTH = 64
 MAX_TYPES = 4_000  # for one tool
 _MAX_INLINE_CHARS = 160
 
@@ -31,8 +31,7 @@ class Annotator:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.definitions: list[str] = []
-        self._taken = set(taken)
-        self._numbers: dict[str, int] = {}
+        self.names = ClassNames(taken)
         self._by_body: dict[tuple[str, str], str] = {}
         self._written: dict[object, str] = {}
         # What is being written, outermost first: a hint at its name, then the name if it turns out to contain itself.
@@ -69,12 +68,10 @@ class Annotator:
     def annotate(self, meaning: Meaning, hint: str) -> str:
         """The annotation for a type. `hint` is what to name its records after, if the schema does not say."""
         members = self.shown(meaning.members)
-        if not meaning.members:
+        if not members:
             return "Never"
-        if not members or is_anything(members):
+        if is_anything(members):
             return "Any"
-        if all(isinstance(member, Scalar) for member in members) and not meaning.name:
-            return self._union(members, hint)
         hint = meaning.name or hint
         if all(isinstance(member, Scalar) or _has_fields(member) for member in members):
             return self._shorten(self._union(members, hint), hint)  # any cycle passes through a record's name
@@ -92,10 +89,10 @@ class Annotator:
             return self._written[key]
         if key in self._open:
             hint, name = self._open[key]
-            name = name or self._new_name(hint, suffix)
+            name = name or self.names.new(hint, suffix)
             self._open[key] = hint, name
             return name
-        if len(self._open) >= 2 * MAX_DEPTH or len(self._written) >= MAX_TYPES:
+        if len(self._open) >= MAX_DEPTH or len(self._written) >= MAX_TYPES:
             return "Any"
         self._open[key] = hint, None
         return None
@@ -107,7 +104,7 @@ class Annotator:
         parts = self.scalars([member for member in members if isinstance(member, Scalar)])
         for member in members:
             if isinstance(member, Array):
-                parts.append(self.array(member, _singular(hint)))
+                parts.append(self.array(member, singular(hint)))
             elif isinstance(member, Record):
                 parts.append(self.record(member, hint))
         return "Any" if "Any" in parts else " | ".join(sorted(dict.fromkeys(parts), key="None".__eq__))
@@ -121,7 +118,7 @@ class Annotator:
 
     def record(self, record: Record, hint: str) -> str:
         if not record.fields:
-            return f"dict[str, {self.inner(record.other, _singular(hint))}]"
+            return f"dict[str, {self.inner(record.other, singular(hint))}]"
         suffix = self.record_suffix(record)
         if (known := self._enter(record, hint, suffix)) is not None:
             return known
@@ -136,17 +133,26 @@ class Annotator:
 
     def _define(self, template: str, hint: str, suffix: str = "") -> str:
         if (template, suffix) not in self._by_body:
-            name = self._by_body[template, suffix] = self._new_name(hint, suffix)
+            name = self._by_body[template, suffix] = self.names.new(hint, suffix)
             self.definitions.append(template.replace("\0", name))
         return self._by_body[template, suffix]
 
-    def _new_name(self, hint: str, suffix: str) -> str:
-        stem = python_name("".join(word.capitalize() for word in words(hint[:40])) or "Item")
+
+class ClassNames:
+    """Hands out the class names of one module."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = {*taken}
+        self._numbers: dict[str, int] = {}
+
+    def new(self, hint: str, suffix: str = "") -> str:
+        stem = python_name("".join(word.capitalize() for word in words(hint[:60])))
+        stem = stem if stem[0].isalpha() else f"Item{stem.lstrip('_')}"
         name = stem + suffix
-        while name in self._taken or name in _RESERVED:
+        while name in self.taken or name in _RESERVED:
             self._numbers[stem] = self._numbers.get(stem, 1) + 1
             name = f"{stem}{self._numbers[stem]}{suffix}"
-        self._taken.add(name)
+        self.taken.add(name)
         return name
 
 
@@ -154,7 +160,8 @@ def _has_fields(member: Member) -> bool:
     return isinstance(member, Record) and bool(member.fields)
 
 
-def _singular(hint: str) -> str:
+def singular(hint: str) -> str:
+    """What to call one item of a collection."""
     if hint.lower().endswith("series"):
         return hint
     if hint.endswith("ies"):

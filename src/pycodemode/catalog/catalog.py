@@ -167,7 +167,7 @@ class Catalog:
         for tool in rank([layer._index for layer in self._layers if layer._own], query):
             key = tool.python_server, tool.name
             current = self._accounts(tool.python_server)[tool.account].find(tool.python_name)
-            if key not in seen and current is tool and not self._is_denied(tool):
+            if key not in seen and tool is current and not self._is_denied(tool):
                 seen.add(key)
                 yield tool
 

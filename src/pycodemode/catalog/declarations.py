@@ -3,29 +3,40 @@
 Spaces are left out only where that saves tokens: `:str` is one, and `: str` two.
 """
 
+import ast
 import inspect
-import math
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from .annotations import Annotator, escape, quote
+from .annotations import TYPING_NAMES, Annotator, escape, quote
 from .interface import Argument, read_inputs, read_result
 from .names import python_name, words
 from .stubs import parameter_list
-from .types import NO_DEFAULT, Meaning, Members, Record, Scalar, stated
+from .types import ANYTHING, Meaning, Members, Record, belongs, stated
 
 if TYPE_CHECKING:
     from .tool import Tool
 
 _MAX_DEFAULT_CHARS = 80
-_SHADOWING = frozenset({"str", "int", "float", "bool", "list", "dict"})
+_TELLING_FORMATS = ("date", "date-time", "time", "duration", "uuid", "email", "byte")
+# The bounds that a caller could easily break.
+_TELLING_BOUNDS = {"minimum": "min {}", "maximum": "max {}", "maxItems": "max {} items"}
 # Comments that a type checker or the parser would obey.
 _DIRECTIVE = re.compile(r"(^|#)(\s*(?:type|mypy|pyright))\s*:")
+
+# Where each name that an annotation may use comes from.
+HOMES = {
+    **dict.fromkeys(("str", "int", "float", "bool", "list", "dict"), "builtins"),
+    **dict.fromkeys(TYPING_NAMES, "typing"),
+    "Text": "pycodemode.script",
+}
 
 
 class DeclarationWriter(Annotator):
     """Declares tools one after another. A type that two of them share is defined once."""
+
+    indent = " "
 
     def __init__(self, *, descriptions: bool, taken: Iterable[str] = ()) -> None:
         super().__init__(taken)
@@ -34,32 +45,41 @@ class DeclarationWriter(Annotator):
     def declare(self, tool: "Tool") -> str:
         """The tool's function, after the types that it is the first to need."""
         defined = len(self.definitions)
-        arguments, parameters, result = self._signature(tool)
-        head = f"async def {tool.python_name}({', '.join(parameters)})->{result}:"
-        lines = []
-        if self._descriptions:
-            lines = _paragraphs(tool.description)
-            lines += (f"{name}: {note}" for name, argument in arguments.items() if (note := _note(argument.meaning)))
-        if tool.observed:
-            lines.append(f"Observed, not guaranteed: {'.json() gave ' * (result == 'Text')}{tool.observed}")
-        function = f"{head}\n {docstring(lines, ' ')}" if lines else f"{head} ..."
+        function = self.function(tool, tool.python_name)
         return "\n".join([*self.definitions[defined:], function])
 
+    def function(self, tool: "Tool", name: str) -> str:
+        arguments, parameters, result = self._read(tool)
+        lines = []
+        if self._descriptions:
+            lines = [line.rstrip() for line in inspect.cleandoc(tool.description).splitlines() if line.strip()]
+            lines += (f"{key}: {note}" for key, argument in arguments.items() if (note := _note(argument.meaning)))
+        lines += self.remarks(tool)
+        head = f"async def {name}{self.call(parameters, result)}:"
+        return f"{head}\n{self.indent}{docstring(lines, self.indent)}" if lines else f"{head} ..."
+
     def signature(self, tool: "Tool") -> str:
-        _, parameters, result = self._signature(tool)
-        return f"{tool.path}({', '.join(parameters)})->{result}"
+        return tool.path + self.call(*self._read(tool)[1:])
 
-    def _signature(self, tool: "Tool") -> tuple[dict[str, Argument], list[str], str]:
+    def _read(self, tool: "Tool") -> tuple[dict[str, Argument], list[str], str]:
         self.restart()
-        self._taken.add(tool.python_name)
+        self.names.taken.add(tool.python_name)
         inputs = read_inputs(tool.input_schema)
-        parameters = parameter_list([self._parameter(*item) for item in inputs.arguments.items()], inputs)
+        parameters = parameter_list([self.parameter(*item) for item in inputs.arguments.items()], inputs)
         result = read_result(tool.output_schema)[1]
-        return inputs.arguments, parameters, "Text" if result is None else self.annotate(result, result_hint(tool))
+        return inputs.arguments, parameters, "Text" if result is None else self.annotate(result, _result_hint(tool))
 
-    def _parameter(self, name: str, argument: Argument) -> str:
+    def remarks(self, tool: "Tool") -> list[str]:
+        if not tool.observed:
+            return []
+        return [f"Observed, not guaranteed: {'.json() gave ' * (tool.returns == 'text')}{tool.observed}"]
+
+    def call(self, parameters: list[str], result: str) -> str:
+        return f"({', '.join(parameters)})->{result}"
+
+    def parameter(self, name: str, argument: Argument) -> str:
         text = f"{name}:{self.annotate(argument.meaning, name)}"
-        return f"{text}={_default(argument)}" if argument.optional else text
+        return f"{text}={default_of(argument)}" if argument.optional else text
 
     def shown(self, members: Members) -> Members:
         return stated(members)
@@ -72,21 +92,39 @@ class DeclarationWriter(Annotator):
         rows = []
         for key, field in record.fields.items():
             text = self.inner(field.type, key)
-            note = _note(field.type.meaning, with_default=True) if self._descriptions else ""
-            rows.append((key, f"NotRequired[{text}]" if total and not field.required else text, _comment(note)))
+            note = _note(field.type.meaning) if self._descriptions else ""
+            rows.append((key, f"NotRequired[{text}]" if total and not field.required else text, self._comment(note)))
         option = "" if total else ", total=False"
-        remark = _comment("other keys too") if record.others == "open" else ""
-        if all(python_name(key) == key and not _shadows(key) for key in record.fields):
-            body = "".join(f"\n {key}: {text}{note}" for key, text, note in rows)
+        remark = self._comment("other keys too" if record.others == "open" else "")
+        if all(map(_suits_a_class, record.fields)):
+            body = "".join(f"\n{self.indent}{key}: {text}{note}" for key, text, note in rows)
             return f"class \0(TypedDict{option}):{remark}{body}"
-        body = "".join(f"\n {quote(key)}: {text},{note}" for key, text, note in rows)
+        body = "".join(f"\n{self.indent}{quote(key)}: {text},{note}" for key, text, note in rows)
         return f'\0 = TypedDict("\0", {{{remark}{body}\n}}{option})'
 
+    def _comment(self, text: str) -> str:
+        return f"{self.indent[:2]}# " + _DIRECTIVE.sub(r"\1\2 -", escape(text)) if text else ""
 
-def result_hint(tool: "Tool") -> str:
-    """A name for what a tool gives: `get_issue` gives an `Issue`."""
-    parts = words(tool.python_name)
-    return "_".join(parts[1:] if len(parts) > 1 and parts[0] == "get" else [*parts[-2:], "result"])
+    def unshadow(self, module: str, functions: Iterable[str]) -> tuple[dict[str, str], str]:
+        """Beside a tool named `list`, the type needs another name. Gives those names, and the text that uses them."""
+        aliases = {name: self.names.new(f"{name}_type") for name in sorted(HOMES.keys() & functions)}
+        lines = module.encode().split(b"\n")
+        uses = [node for node in names_read(module) if node.id in aliases] if aliases else []
+        for node in sorted(uses, key=lambda node: -node.col_offset):
+            line = lines[node.lineno - 1]
+            lines[node.lineno - 1] = line[: node.col_offset] + aliases[node.id].encode() + line[node.end_col_offset :]
+        return {node.id: aliases[node.id] for node in uses}, b"\n".join(lines).decode()
+
+
+def declare_alone(tool: "Tool", *, descriptions: bool) -> str:
+    writer = DeclarationWriter(descriptions=descriptions)
+    aliases, text = writer.unshadow(writer.declare(tool), [tool.python_name])
+    imports = [f"from {HOMES[name]} import {name} as {alias}" for name, alias in aliases.items()]
+    return "\n".join([f"# {tool.path}", *imports, text])
+
+
+def names_read(module: str) -> list[ast.Name]:
+    return [node for node in ast.walk(ast.parse(module)) if isinstance(node, ast.Name) and type(node.ctx) is ast.Load]
 
 
 def docstring(lines: list[str], indent: str) -> str:
@@ -95,60 +133,41 @@ def docstring(lines: list[str], indent: str) -> str:
     return f'"""{text} """' if text.endswith('"') else f'"""{text}"""'
 
 
-def _paragraphs(text: str) -> list[str]:
-    return [line.rstrip() for line in inspect.cleandoc(text).splitlines() if line.strip()]
-
-
-def _shadows(key: str) -> bool:
-    """Would this key, as a class's attribute, hide a type from the fields after it?"""
-    return key in _SHADOWING or key[0].isupper() or key[0] == "_"
-
-
-def _note(meaning: Meaning, *, with_default: bool = False) -> str:
-    parts = meaning.description.split()
-    if meaning.rules:
-        parts.append(f"({meaning.rules})" if parts else meaning.rules)
-    if with_default and meaning.default not in (NO_DEFAULT, None) and (default := _source(meaning.default)):
-        parts.append(f"(default {default})")
-    return " ".join(parts)
-
-
-def _comment(text: str) -> str:
-    return " # " + _DIRECTIVE.sub(r"\1\2 -", escape(text)) if text else ""
-
-
-def _default(argument: Argument) -> str:
+def default_of(argument: Argument) -> str:
     """The default, where it is short and plainly of the declared type."""
-    value = argument.parameter.default
-    if argument.parameter.has_default and _belongs(value, stated(argument.meaning.members)):
-        return _source(value) or "..."
-    return "..."
+    parameter = argument.parameter
+    return (parameter.has_default and _source(parameter.default, stated(argument.meaning.members))) or "..."
 
 
-def _belongs(value: Any, members: Members) -> bool:
-    for member in members:
-        if isinstance(member, Scalar):
-            kind = "None" if value is None else type(value).__name__
-            fits = kind == member.kind or (kind, member.kind) == ("int", "float")
-            if fits and (member.values is None or value in member.values):
-                return True
-        elif isinstance(member, Record):
-            if value == {} and not any(field.required for field in member.fields.values()):
-                return True
-        elif isinstance(value, list) and not member.prefix and len(value) < _MAX_DEFAULT_CHARS:
-            items = () if member.item is None else stated(member.item.members)
-            if all(not isinstance(item, list | dict) and _belongs(item, items) for item in value):
-                return True
-    return not members
+def _source(value: Any, members: Members) -> str | None:
+    if not belongs(value, members):
+        return None
+    items = [
+        quote(item) if isinstance(item, str) else repr(item) for item in (value if type(value) is list else [value])
+    ]
+    text = f"[{', '.join(items)}]" if type(value) is list else items[0]
+    return text if len(text) <= _MAX_DEFAULT_CHARS else None
 
 
-def _source(value: Any) -> str | None:
-    """A short value as Python."""
-    text = None
-    if isinstance(value, str):
-        text = quote(value)
-    elif value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) or value == {}:
-        text = repr(value)
-    elif isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
-        text = f"[{', '.join(_source(item) or '...' for item in value)}]"
-    return text if text and len(text) <= _MAX_DEFAULT_CHARS else None
+def _result_hint(tool: "Tool") -> str:
+    """A name for what a tool gives: `get_issue` gives an `Issue`."""
+    parts = words(tool.python_name)
+    return "_".join(parts[1:] if len(parts) > 1 and parts[0] == "get" else [*parts[-2:], "result"])
+
+
+def _suits_a_class(key: str) -> bool:
+    """As an attribute, a key must not hide a type from the fields after it."""
+    return python_name(key) == key and key not in HOMES and (key[0].islower() or key[0] == "_")
+
+
+def _note(meaning: Meaning) -> str:
+    """A description on one line, with what else a caller should know."""
+    rules = meaning.rules
+    facts = [rules["format"]] if rules.get("format") in _TELLING_FORMATS else []
+    for keyword, label in _TELLING_BOUNDS.items():
+        if keyword in rules and (keyword != "minimum" or rules[keyword] > 1):
+            facts.append(label.format(rules[keyword]))
+    if meaning.default is not None and (default := _source(meaning.default, ANYTHING)):
+        facts.append(f"default {default}")
+    text = " ".join(meaning.description.split())
+    return f"{text} ({', '.join(facts)})" if text and facts else text or ", ".join(facts)

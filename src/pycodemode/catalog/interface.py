@@ -37,6 +37,7 @@ class Argument:
 class Inputs:
     arguments: dict[str, Argument]  # by Python name
     takes_others: bool
+    closed: bool
 
 
 def read_inputs(schema: Schema) -> Inputs:
@@ -45,7 +46,10 @@ def read_inputs(schema: Schema) -> Inputs:
     names = python_names(key for record in records for key in record.fields)
     arguments = {name: _argument(key, records) for key, name in names.items()}
     free_form = not arguments and "properties" not in schema and any(record.others != "closed" for record in records)
-    return Inputs(arguments, free_form or any(record.others == "open" for record in records))
+    others = {record.others for record in records}
+    # A schema that admits no object at all is broken, and says nothing.
+    takes_others = free_form or "open" in others or not records
+    return Inputs(arguments, takes_others, closed=others == {"closed"})
 
 
 def _argument(key: str, records: list[Record]) -> Argument:
@@ -56,9 +60,10 @@ def _argument(key: str, records: list[Record]) -> Argument:
     required = len(fields) == len(records) and all(field.required for field in fields)
     # One alternative's default may not suit another.
     has_default = first.default is not NO_DEFAULT and all(meaning.default == first.default for meaning in meanings[1:])
+    rules = first.rules if all(meaning.rules == first.rules for meaning in meanings) else {}
     return Argument(
         Parameter(key, required, has_default, first.default if has_default else None),
-        Meaning(members, first.name, first.description, rules=first.rules),
+        Meaning(members, first.name, first.description, rules=rules),
         any(field.conditional for field in fields)
         or any(key not in record.fields and record.others != "closed" for record in records),
     )

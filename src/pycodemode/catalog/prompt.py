@@ -19,7 +19,7 @@ _SEARCH = """\
 search("keywords", limit=5, page=1, descriptions=True) gives tools' declarations, as does help(tools.SERVER.TOOL). \
 Read one before calling it."""
 
-_MARGIN = 0.88  # for the error of estimate_tokens
+_MARGIN = 0.8  # estimate_tokens can be a fifth too low
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
 

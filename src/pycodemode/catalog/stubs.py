@@ -52,9 +52,12 @@ class StubWriter(Annotator):
 
     def _parameter(self, name: str, argument: Argument) -> str:
         text = "Any" if argument.conditional else self.annotate(argument.meaning, name)
-        if not argument.optional:
-            return f"{name}: {text}"
-        return f"{name}: {text} = ..." if text == "Any" or text.endswith("None") else f"{name}: {text} | None = ..."
+        return f"{name}: {or_none(text)} = ..." if argument.optional else f"{name}: {text}"
+
+
+def or_none(annotation: str) -> str:
+    """For an optional argument, None means that it is omitted."""
+    return annotation if annotation in ("Any", "None") or annotation.endswith(" | None") else f"{annotation} | None"
 
 
 def parameter_list(parameters: list[str], inputs: Inputs) -> list[str]:

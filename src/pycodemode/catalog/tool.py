@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from .annotations import quote
-from .declarations import DeclarationWriter
+from .declarations import DeclarationWriter, declare_alone
 from .interface import Parameter, Returns, read_inputs, read_result
 from .stubs import write_stub
 
@@ -78,7 +78,7 @@ class Tool:
         return self.declare()
 
     def declare(self, *, descriptions: bool = True) -> str:
-        return f"# {self.path}\n{DeclarationWriter(descriptions=descriptions).declare(self)}"
+        return declare_alone(self, descriptions=descriptions)
 
     @cached_property
     def signature(self) -> str:

@@ -6,7 +6,21 @@ from functools import cached_property
 from typing import Any
 
 from .references import References
-from .types import ANYTHING, NO_DEFAULT, Array, Field, Meaning, Member, Members, Others, Record, Scalar, Schema, Type
+from .types import (
+    ANYTHING,
+    BOUNDS,
+    NO_DEFAULT,
+    Array,
+    Field,
+    Meaning,
+    Member,
+    Members,
+    Others,
+    Record,
+    Scalar,
+    Schema,
+    Type,
+)
 
 MAX_STEPS = 50_000
 MAX_MEMBERS = 256
@@ -23,8 +37,6 @@ _KINDS: dict[str, Member] = {
     "array": Array(),
     "object": Record(),
 }
-_TELLING_FORMATS = ("date", "date-time", "time", "duration", "uuid", "email", "byte")
-_BOUNDS = {"minimum": "min {}", "maximum": "max {}", "maxItems": "max {} items"}
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "required", "additionalProperties", "patternProperties", "unevaluatedProperties"}
 )
@@ -171,7 +183,7 @@ class _Translator:
             first.name or second.name,
             first.description or second.description,
             second.default if first.default is NO_DEFAULT else first.default,
-            first.rules or second.rules,
+            second.rules | first.rules,
         )
 
     def _intersect(self, first: Members, second: Members) -> Members:
@@ -179,19 +191,19 @@ class _Translator:
             return second if first is ANYTHING else first
         if self._steps > MAX_STEPS or len(first) * len(second) > MAX_MEMBERS * len(ANYTHING):
             return first
-        common = (self._common(a, b) for a in first for b in second if type(a) is type(b))
+        common = (self._common(a, b) for a in first for b in second)
         return _union(member for member in common if member is not None)
 
-    def _common(self, a: Any, b: Any) -> Member | None:
-        if isinstance(a, Scalar):
+    def _common(self, a: Member, b: Member) -> Member | None:
+        if isinstance(a, Scalar) and isinstance(b, Scalar):
             return _common_scalar(a, b)
-        if a in ANYTHING or b in ANYTHING:
-            return b if a in ANYTHING else a  # type: ignore[no-any-return]
-        if isinstance(a, Array):
-            if a.prefix or b.prefix:
-                return a if a.prefix else b  # type: ignore[no-any-return]
+        if type(a) is not type(b):
+            return None
+        if isinstance(a, Record) and isinstance(b, Record) and not (a.implied or b.implied):
+            return self._common_record(a, b)
+        if isinstance(a, Array) and isinstance(b, Array) and not (a.implied or b.implied or a.prefix or b.prefix):
             return Array(self._join(a.item, b.item))
-        return self._common_record(a, b)
+        return b if a.implied or (isinstance(b, Array) and b.prefix) else a
 
     def _common_record(self, a: Record, b: Record) -> Record:
         if a is _KINDS["object"] or b is _KINDS["object"]:
@@ -224,13 +236,14 @@ def _get(schema: Schema, keyword: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
-def _rules(schema: Schema) -> str:
-    rules = [schema["format"]] if schema.get("format") in _TELLING_FORMATS else []
-    for keyword, label in _BOUNDS.items():
-        bound = schema.get(keyword)
-        if isinstance(bound, int | float) and abs(bound) < 2**31 - 1 and (keyword != "minimum" or bound > 1):
-            rules.append(label.format(bound))
-    return ", ".join(rules)
+def _rules(schema: Schema) -> Schema:
+    rules = {keyword: schema[keyword] for keyword in BOUNDS if _is_bound(schema.get(keyword))}
+    return rules | {"format": schema["format"]} if _get(schema, "format", str) else rules
+
+
+def _is_bound(value: Any) -> bool:
+    """Generators fill in the limits of a machine integer, which tell a reader nothing."""
+    return type(value) in (int, float) and abs(value) < 2**31 - 1
 
 
 def _only_constraining(member: Member) -> Members:

@@ -5,6 +5,7 @@ such as a pattern or a bound, it leaves out. The types inside arrays and records
 a schema that refers to itself gives a cycle and no endless expansion.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -74,6 +75,19 @@ Members = tuple[Member, ...]
 
 NO_DEFAULT: Any = object()
 
+_NUMBERS = ("int", "float")
+# The keywords that `Meaning.rules` keeps, and the kinds that each applies to.
+BOUNDS = {
+    "minimum": _NUMBERS,
+    "maximum": _NUMBERS,
+    "exclusiveMinimum": _NUMBERS,
+    "exclusiveMaximum": _NUMBERS,
+    "minLength": ("str",),
+    "maxLength": ("str",),
+    "minItems": ("list",),
+    "maxItems": ("list",),
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Meaning:
@@ -83,7 +97,7 @@ class Meaning:
     name: str = ""
     description: str = ""
     default: Any = NO_DEFAULT
-    rules: str = ""  # a format or a bound that a caller could easily break
+    rules: Schema = field(default_factory=dict)  # the format and the bounds, by keyword
 
 
 ANYTHING: Members = (
@@ -101,6 +115,24 @@ def is_anything(members: Members) -> bool:
     return len({_whole_kind(member) for member in members} - {None, "int"}) == len(ANYTHING)
 
 
+def belongs(value: Any, members: Members) -> bool:
+    """Is this plainly a value of the type? Only scalars, flat lists and the empty object are judged."""
+    for member in members:
+        if isinstance(member, Scalar):
+            kind = "None" if value is None else type(value).__name__
+            fits = kind == member.kind or (kind, member.kind) == ("int", "float")
+            if fits and (member.values is None or value in member.values):
+                return not isinstance(value, float) or math.isfinite(value)
+        elif isinstance(member, Record):
+            if value == {} and not any(field.required for field in member.fields.values()):
+                return True
+        elif isinstance(value, list) and not member.prefix:
+            items = ANYTHING if member.item is None else member.item.members
+            if all(not isinstance(item, list | dict) and belongs(item, items) for item in value):
+                return True
+    return False
+
+
 def _whole_kind(member: Member) -> str | None:
     if isinstance(member, Scalar):
         return member.kind if member.values is None else None
@@ -111,4 +143,6 @@ def _whole_kind(member: Member) -> str | None:
 
 def stated(members: Members) -> Members:
     """The members that the schema's author had in mind."""
-    return tuple(member for member in members if not member.implied)
+    if is_anything(members):
+        return ANYTHING
+    return tuple(member for member in members if not member.implied) or members
