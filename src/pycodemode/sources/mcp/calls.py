@@ -20,6 +20,9 @@ class Exchange:
 
     context: Any = None
     status: int = 0  # HTTP's
+    accepted: bool = False  # over HTTP, the server took the request
+    in_session: bool = False
+    failure: Exception | None = None  # the network's
     declined: str | None = None  # a question from the server that nobody could answer
     surely_declined: bool = False  # the question came from this request, and not from another in flight
 

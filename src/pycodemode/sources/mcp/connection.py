@@ -101,9 +101,8 @@ class Connection:
             raise await self.link.explain(self._failure or SourceError("closed the connection."), handshake)
 
     async def aclose(self) -> None:
-        if self.usable or self._in_flight:
-            self.usable = False
-            self._finished.set()
+        self.usable = False
+        self._finished.set()
         await asyncio.wait([self.owner])
 
     def retire(self) -> None:
@@ -129,11 +128,14 @@ class Connection:
             finally:
                 current_exchange.reset(token)
         except Exception as error:
-            raise await self.link.explain(self._failure or error, exchange) from None
+            failure = error
         finally:
             self._in_flight.discard(exchange)
             if not self.usable:
                 self.retire()
+        if isinstance(failure, ConnectionClosedError) and self.link.has_headers and not self.usable:
+            await asyncio.wait([self.owner], timeout=_CLOSE_SECONDS)  # only the owner learns why a stream broke
+        raise await self.link.explain(self._failure or failure, exchange) from None
 
     async def answer(self, question: Json, asker: Exchange | None) -> Json:
         """Put a server's question to the application. The old era does not always say which call it belongs to."""
@@ -203,6 +205,8 @@ class Connection:
                 async with asyncio.timeout(None if self.link.has_headers else PROBE_SECONDS):
                     await self._probe(session)
         if session.protocol_version is None:
+            if handshake := current_exchange.get():
+                handshake.accepted = False  # the probe's outcome says nothing about what follows
             try:
                 await session.initialize()
             except MCPError as error:

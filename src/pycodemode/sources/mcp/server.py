@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pycodemode.sources.mcp.oauth import Login
 
 _Word = str | os.PathLike[str]
+_KEPT_TOKENS = 32  # each refresh brings new ones, and the old ones soon expire
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -79,6 +80,8 @@ class McpServer(ManagedSource):
         self._exclude = set(_words("exclude_tools", exclude_tools))
         named = self._env | self._headers | {"client_secret": self._oauth.get("client_secret", "")}
         self._secrets = frozenset(find_secrets(named, [*self._command, self._url]).union(_words("secrets", secrets)))
+        self._given_secrets = self._secrets
+        self._tokens: list[str] = []
         self._attachment: Attachment | None = None
         self._client: Client | None = None
         self._starting: asyncio.Task[Client] | None = None
@@ -296,10 +299,12 @@ class McpServer(ManagedSource):
 
         if not self._attachment or urlsplit(self._url).username or "authorization" in map(str.lower, self._headers):
             return None
-        return Login(self._url, self._attachment, self._oauth, self._keep_secret)
+        return Login(self._url, self._attachment, self._oauth, self._keep_tokens)
 
-    def _keep_secret(self, tokens: Iterable[str]) -> None:
-        self._secrets = self._secrets.union(tokens)
+    def _keep_tokens(self, tokens: Iterable[str]) -> None:
+        if new := [token for token in tokens if token not in self._secrets]:
+            self._tokens = [*self._tokens, *new][-_KEPT_TOKENS:]
+            self._secrets = self._given_secrets.union(self._tokens)
 
 
 async def _load(module: str) -> None:

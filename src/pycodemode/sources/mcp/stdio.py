@@ -86,7 +86,8 @@ class StdioDispatcher(asyncio.Protocol):
         opts = opts or {}
         request_id = opts.get("request_id") or next(self._ids)
         self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params or {}})
-        reply = self._waiting[request_id] = self._loop.create_future()
+        reply: asyncio.Future[Json] = self._loop.create_future()
+        self._waiting[request_id] = reply
         try:
             return await reply
         except asyncio.CancelledError:
