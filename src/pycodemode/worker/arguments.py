@@ -4,11 +4,12 @@ import base64
 import dataclasses
 import datetime
 import enum
+import io
 import json
 import reprlib
 import sys
 from collections import UserString
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
@@ -85,7 +86,8 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, (set, frozenset)):
         return _in_order(value)
-    return list(value) if isinstance(value, Iterable) else _refuse(value)
+    is_list_like = isinstance(value, (Sequence, MappingView, Iterator)) and not isinstance(value, io.IOBase)
+    return list(value) if is_list_like else _refuse(value)
 
 
 def _in_order(items: Set[Any]) -> list[Any]:

@@ -98,7 +98,7 @@ class Calls:
             self._add(path, describe_arguments(arguments))
             raise type(error)(f"{spelling} was not called: {error}.") from None
         coroutine = self._perform(record)
-        coroutine.__qualname__ = spelling
+        coroutine.__qualname__ = spelling  # type: ignore[attr-defined]
         return coroutine
 
     def _add(self, path: wire.ToolPath, arguments: bytes) -> CallRecord:
@@ -142,17 +142,14 @@ class Calls:
         self.pending.pop(record._id, None)
         record._future = None
         if record._key:
-            self.by_key.pop(record._key, None)
+            del self.by_key[record._key]
+            record._key = None
         if self._kept_bytes > MAX_KEPT_BYTES and len(record._arguments or b"") > 1000:
             record._arguments = None
 
     def _abandon(self, record: CallRecord) -> None:
         with pipe.sending:
-            if record._id not in self.pending:
-                return
-            if self.detaching or not self.open:
-                if journal.past:
-                    self._release(record)
+            if record._id not in self.pending or self.detaching or not self.open:
                 return
             self._release(record)
             if not journal.past:
@@ -179,9 +176,9 @@ class Calls:
             while pipe.outcomes:
                 outcome = pipe.outcomes.popleft()
                 if record := self.pending.get(outcome.id) or self._detached.pop(outcome.id, None):
-                    self.deliver(record, outcome)
                     if record._key:
                         delivered.append((record._key, outcome))
+                    self.deliver(record, outcome)
         return delivered
 
     def deliver(self, record: CallRecord, outcome: Outcome) -> None:
@@ -212,7 +209,8 @@ class Calls:
         if self.pending:
             for record in list(self.pending.values()):
                 self._release(record)
-        unsent, size = [], 0
+        unsent: list[wire.Call] = []
+        size = 0
         for record in self._unstarted.values():
             if len(unsent) == _MAX_UNSENT_CALLS:
                 break

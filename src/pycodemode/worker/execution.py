@@ -4,12 +4,13 @@ import inspect
 import mmap
 import sys
 import warnings
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any
 
 from pycodemode import wire
-from pycodemode.worker import failure
+from pycodemode.worker import failure, threads
 from pycodemode.worker.calls import calls
 from pycodemode.worker.guard import Place, guard
 from pycodemode.worker.journal import journal
@@ -17,13 +18,14 @@ from pycodemode.worker.language import Interrupted, Language, Script
 from pycodemode.worker.link import Deadlock, link
 from pycodemode.worker.loop import session_loop, tasks
 from pycodemode.worker.output import output
-from pycodemode.worker.pipe import other_threads, pipe
+from pycodemode.worker.pipe import pipe
 from pycodemode.worker.results import origins
 
 UNINTERRUPTIBLE = True
 
 _RESERVE_BYTES = 16 * 2**20
 _MAX_NOTES = 5
+_NOTED = "<never awaited>"
 
 
 class Reserve:
@@ -35,7 +37,8 @@ class Reserve:
     def take(self) -> None:
         if self._space is None:
             with suppress(OSError, MemoryError):
-                self._space = mmap.mmap(-1, _RESERVE_BYTES, flags=mmap.MAP_PRIVATE)
+                # Only if as much again is left over: the next script needs room in which to free its memory.
+                self._space, _ = (mmap.mmap(-1, _RESERVE_BYTES, flags=mmap.MAP_PRIVATE) for _ in range(2))
 
     def release(self) -> None:
         self._space = None
@@ -45,9 +48,11 @@ reserve = Reserve()
 
 
 def _note_unawaited(coroutine: Any) -> None:
-    name = coroutine.__qualname__
-    if guard.running and guard.is_script_file(coroutine.cr_code.co_filename) and len(output.notes) < _MAX_NOTES:
-        output.notes.append(f"{name}() was called but never awaited, so it did not run.")
+    # Tool calls are reported by the host. The mark saves a second note when the coroutine is freed.
+    if guard.running and guard.is_script_file(coroutine.cr_code.co_filename) and coroutine.__name__ != _NOTED:
+        coroutine.__name__ = _NOTED
+        if len(output.notes) < _MAX_NOTES:
+            output.notes.append(f"{coroutine.__qualname__}() was called but never awaited, so it did not run.")
 
 
 def _show_warning(message: Warning | str, category: type[Warning], filename: str, line: int, *rest: object) -> None:
@@ -94,15 +99,14 @@ class Execution:
         if journal.past:
             guard.reason = guard.reason or "diverged"
         done = wire.Done("ok")
-        if guard.reason or self._error or tasks.unseen:
+        if guard.reason or self._error or tasks.unseen_count:
             self._attempt(lambda: self._describe_failure(done))
         with pipe.sending:
             guard.running = False
-        if other_threads():
-            pipe.wake()
+        threads.stop()
         return self._complete(done)
 
-    def _attempt(self, step: Any) -> None:
+    def _attempt(self, step: Callable[[], None]) -> None:
         try:
             step()
         except BaseException as error:
@@ -125,6 +129,7 @@ class Execution:
                 context.run(exec, self._script.code, namespace)
         finally:
             value = self._language.take_value()
+        threads.join()
         if value is not None:
             context.run(self._show, value)
 
@@ -137,8 +142,8 @@ class Execution:
 
     @guard.interruptible
     def _show(self, value: object) -> None:
-        if inspect.iscoroutine(value):
-            output.notes.append(f"{value.__qualname__}() was called but never awaited, so it did not run.")
+        if type(value) is CoroutineType:
+            _note_unawaited(value)
         else:
             output.show_value(value)
 
@@ -147,6 +152,15 @@ class Execution:
             were = "1 task was" if left == 1 else f"{left:,} tasks were"
             output.notes.append(f"{were} still running at the end of the script, and cancelled: await each task.")
         tasks.report_failed()
+        if not self._error:
+            self._note_unawaited_variables()
+
+    def _note_unawaited_variables(self) -> None:
+        for value in map(self._language.namespace.get, self._script.names):
+            if type(value) is list and value:
+                value = value[-1]
+            if type(value) is CoroutineType and inspect.getcoroutinestate(value) == inspect.CORO_CREATED:
+                _note_unawaited(value)
 
     @guard.interruptible
     def _describe_failure(self, done: wire.Done) -> None:
@@ -162,10 +176,9 @@ class Execution:
         elif error:
             done.error = failure.describe_error(error, filename)
             done.suspects = failure.suspects_of(error)
-        unseen = [other for other in tasks.unseen if other is not error and not isinstance(other, Interrupted)]
-        if unseen and not guard.reason:
-            others = f" (and {len(unseen) - 1 + tasks.unseen_count - len(tasks.unseen):,} more)" * (len(unseen) > 1)
-            described = failure.describe_error(unseen[0], filename)
+        if (unseen := tasks.first_unseen) and unseen is not error and not guard.reason:
+            others = f" (and {tasks.unseen_count - 1:,} more)" * (tasks.unseen_count > 1)
+            described = failure.describe_error(unseen, filename)
             output.notes.append(f"An error in the background was never awaited{others}. {described}")
 
     def _complete(self, done: wire.Done) -> wire.Done:

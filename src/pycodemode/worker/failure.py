@@ -87,6 +87,8 @@ def _describe_one(error: BaseException, filename: str, depth: int) -> list[str]:
 
 
 def describe_error(error: BaseException, filename: str) -> str:
+    if isinstance(error.__cause__, StopIteration) and not places_of(error):
+        error = error.__cause__  # only top-level await made the script a coroutine, which may not raise this
     lines = _describe_one(error, filename, 0)
     seen = [error]
     while len(seen) <= _MAX_CAUSES:

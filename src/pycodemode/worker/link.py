@@ -7,7 +7,8 @@ import builtins
 import os
 import pickle
 import threading
-from collections.abc import Callable, Sized
+from collections.abc import Sized
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -16,6 +17,7 @@ from pycodemode.worker import readings
 from pycodemode.worker.calls import calls
 from pycodemode.worker.guard import guard, need_stack
 from pycodemode.worker.journal import Key, Outcome, Pause, journal
+from pycodemode.worker.language import Interrupted
 from pycodemode.worker.pipe import other_threads, pipe
 
 UNINTERRUPTIBLE = True
@@ -45,7 +47,10 @@ class Link:
         """Wait until the loop has work, and deliver outcomes. If timers are to fire, returns up to what time."""
         if journal.past:
             return self._replay_turn(journal.past, ready)
-        has_work: Callable[[], object] = lambda: ready or pipe.outcomes or guard.reason  # noqa: E731
+
+        def has_work() -> object:
+            return ready or pipe.outcomes or guard.reason
+
         if ready or pipe.outcomes:
             if monotonic() - pipe.read_at > _BUSY_READ_SECONDS:
                 pipe.wait(0, bool)
@@ -110,11 +115,15 @@ class Link:
         if not guard.running:
             raise RuntimeError("The script ended before the host answered.")
         if pipe.answer is None:
-            if pipe.probed_at is None:
-                # An answer left unread would be taken for the next request's, so an interrupt has to wait for it.
-                pipe.wait_through_interrupts(lambda: pipe.answer or pipe.probed_at or not guard.running)
-            else:
+            probed_at = pipe.probed_at
+            # Most answers come at once, and then the script may make more calls for the same question.
+            seconds = None if probed_at is None else probed_at + _BUSY_FREEZE_SECONDS - monotonic()
+            if seconds is not None and seconds <= 0:
                 self._freeze(key)
+            else:
+                # An answer left unread would be taken for the next request's, so an interrupt has to wait for it.
+                with suppress(Interrupted):
+                    pipe.wait(seconds, lambda: pipe.answer or pipe.probed_at != probed_at or not guard.running)
         return pipe.answer
 
     def _freeze(self, asking: Key | None = None) -> None:

@@ -22,6 +22,7 @@ from typing import Any, NoReturn, TypeVar
 from pycodemode.worker.calls import calls
 from pycodemode.worker.guard import guard, need_stack
 from pycodemode.worker.journal import journal
+from pycodemode.worker.language import Interrupted
 from pycodemode.worker.link import link
 from pycodemode.worker.pipe import pipe
 
@@ -48,7 +49,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self.numbers = count()
-        self.unseen: list[BaseException] = []
+        self.first_unseen: BaseException | None = None
         self.unseen_count = 0
         self._made: list[weakref.ref[asyncio.Task[Any]]] = []
         self._prune_at = _MANY
@@ -66,9 +67,9 @@ class Tasks:
         return [task for task in self.alive() if not task.done() and task.get_loop() is loop]
 
     def report(self, error: BaseException) -> None:
-        self.unseen_count += 1
-        if len(self.unseen) < 3:
-            self.unseen.append(error)
+        if not isinstance(error, (SystemExit, Interrupted)):
+            self.unseen_count += 1
+            self.first_unseen = self.first_unseen or error
 
     def report_failed(self) -> None:
         for task in self.alive():
@@ -76,7 +77,7 @@ class Tasks:
                 self.report(error)
 
     def reset(self) -> None:
-        self.numbers, self.unseen, self.unseen_count, self._made = count(), [], 0, []
+        self.numbers, self.first_unseen, self.unseen_count, self._made = count(), None, 0, []
 
 
 tasks = Tasks()
@@ -130,14 +131,13 @@ class Loop(asyncio.BaseEventLoop):
             tasks.report(error)
 
     def run_forever(self) -> None:
-        try:
-            self._run_until(lambda: self._stopping and not self._run_turn())
-        finally:
-            self._stopping = False
+        self._run_until(bool)
 
     def run_until_complete(self, future: Any) -> Any:
         future = asyncio.ensure_future(future, loop=self)
         self._run_until(future.done)
+        if not future.done():
+            raise RuntimeError("Event loop stopped before Future completed.")
         return future.result()
 
     def _run_until(self, is_over: Callable[[], object]) -> None:
@@ -157,7 +157,10 @@ class Loop(asyncio.BaseEventLoop):
         try:
             while not is_over():
                 self._run_turn()
+                if self._stopping:
+                    break
         finally:
+            self._stopping = False
             _set_running_loop(None)
             self._thread_id = outer_thread
             sys.set_asyncgen_hooks(*hooks)

@@ -11,13 +11,11 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 from pycodemode import wire
 from pycodemode.worker.guard import guard
-from pycodemode.worker.language import Interrupted
 
 UNINTERRUPTIBLE = True
 
@@ -86,10 +84,6 @@ class Pipe:
             self._wait_among_threads(seconds, is_over)
         elif not is_over():
             self._read(seconds)
-
-    def wait_through_interrupts(self, is_over: Callable[[], object]) -> None:
-        with suppress(Interrupted):
-            self.wait(None, is_over)
 
     def wake(self) -> None:
         """End every thread's wait."""

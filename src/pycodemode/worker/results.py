@@ -3,7 +3,7 @@
 import functools
 import gc
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from typing import Any
 
@@ -133,7 +133,7 @@ class Origins:
         records = self._records[path]
         return not value or (bool(records) and (isinstance(value, list) or records[0] == value.keys()))
 
-    def called(self, names: Iterable[str]) -> list[wire.ToolPath]:
+    def called(self, names: Container[str | None]) -> list[wire.ToolPath]:
         """The tools with one of these names that have given a result."""
         return [path for path in self._latest if path.tool in names]
 
@@ -143,9 +143,6 @@ class Origins:
             return [value._path] if value._path else []
         if not isinstance(value, (dict, list)):
             return []
-        for path, latest in self._latest.items():
-            if latest == (id(value), type(value)):
-                return [path]
         for item in _containers(value):
             if isinstance(item, dict) and item:
                 keys = _keys(item)
@@ -155,7 +152,7 @@ class Origins:
                 }
                 best = max(likeness, key=likeness.__getitem__, default=None)
                 return [best] if best and likeness[best] >= 0.5 else []
-        return []
+        return [path for path, latest in self._latest.items() if latest == (id(value), type(value))][-1:]
 
 
 origins = Origins()
