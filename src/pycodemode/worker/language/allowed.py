@@ -96,7 +96,7 @@ REFUSED_ATTRIBUTES: dict[str, dict[str, str]] = {
         ),
     },
     posixpath.__name__: {
-        **_because(FILES, "abspath exists getatime getctime getmtime getsize isdir isfile islink ismount lexists"),
+        **_because(FILES, "exists getatime getctime getmtime getsize isdir isfile islink ismount lexists"),
         **_because(FILES, "realpath samefile"),
         **_because(ENVIRONMENT, "expanduser expandvars"),
     },

@@ -6,7 +6,7 @@ import weakref
 from types import CodeType
 from typing import NamedTuple
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")  # str.splitlines knows more line ends than the parser
 
 # Finds a function's code again when its source is compiled anew, by any version of Python:
 # its name, its line, its place among those that share both, and their number.
@@ -53,7 +53,8 @@ class Sources:
     def add(self, source: Source, code: CodeType) -> dict[CodeKey, CodeType]:
         functions = function_codes(code)
         if source.mode == "script":
-            linecache.cache[source.filename] = (len(source.text), None, _LINE.findall(source.text), source.filename)
+            lines = _LINE.findall(source.text.removesuffix("\n") + "\n")
+            linecache.cache[source.filename] = (len(source.text), None, lines, source.filename)
         elif not functions:
             return functions
         self._weight += 1 + len(source.text) // 10_000

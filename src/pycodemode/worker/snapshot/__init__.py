@@ -1,0 +1,51 @@
+"""Puts a session's variables into bytes, and brings them back in a new worker.
+
+All variables go into one pickle, so those that shared an object still do. One that cannot be saved is left out, and
+one that cannot be loaded is cut out, each without harm to the rest. Code is kept as source and compiled again; no
+statement of a script is run again. Saved bytes name the functions in this package that rebuild values: renaming one,
+or changing its parameters, calls for a new FORMAT.
+"""
+
+import warnings
+
+import msgspec
+
+from pycodemode.worker.language import Language
+
+FORMAT = 1
+
+
+class _Envelope(msgspec.Struct):
+    """The same in every format, so that any version can at least name what it cannot load."""
+
+    format: int
+    kept: list[str]
+    lost: list[str]
+    payload: bytes
+
+
+def save(language: Language) -> tuple[bytes, list[str], list[str]]:
+    """The bytes, the names in them, and the names that could not be saved."""
+    from pycodemode.worker.snapshot.saving import dump_session
+
+    language.enter()
+    with warnings.catch_warnings(action="ignore"):
+        payload, kept, lost = dump_session(language)
+    return msgspec.msgpack.encode(_Envelope(FORMAT, kept, lost, payload)), kept, lost
+
+
+def restore(language: Language, data: bytes) -> list[str]:
+    """Load into a new `Language`. Returns the names that did not come back, whether lost in saving or now."""
+    from pycodemode.worker.snapshot.loading import load_session
+
+    try:
+        envelope = msgspec.msgpack.decode(data, type=_Envelope)
+    except ValueError:
+        return ["all variables"]
+    language.enter()
+    with warnings.catch_warnings(action="ignore"):
+        restored = load_session(language, envelope.payload) if envelope.format == FORMAT else set()
+    lost = envelope.lost + [name for name in envelope.kept if name not in restored]
+    for name in lost:
+        language.namespace.pop(name, None)  # a variable named `json` must not turn back into the module
+    return lost
