@@ -1,0 +1,63 @@
+"""The hosts that a benchmark's runs share: one for each catalog size and way of running scripts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pycodemode
+from pycodemode.bench.modes import is_code
+from pycodemode.bench.padding import PaddingSource, padding
+from pycodemode.bench.suites import Suite
+from pycodemode.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pycodemode import CodeMode
+
+# A direct call's reply reaches the model whole, however large.
+_RELAY_CHARS = 8_000_000
+
+
+class Hosts:
+    def __init__(self, suite: Suite, scratch: Path, stack: AsyncExitStack) -> None:
+        self.warnings: list[str] = []
+        self._suite = suite
+        self._scratch = scratch
+        self._stack = stack
+        self._hosts: dict[tuple[str, int], CodeMode] = {}
+        self._opening = asyncio.Lock()
+
+    async def sizes(self, mode: str, wanted: Sequence[int]) -> list[int]:
+        """The catalog sizes to run, which with none wanted is the suite's own."""
+        size = await self._open(mode, min(wanted, default=None))
+        return list(wanted) or [size]
+
+    async def get(self, mode: str, size: int) -> CodeMode:
+        async with self._opening:
+            if _key(mode, size) not in self._hosts:
+                await self._open(mode, size)
+        return self._hosts[_key(mode, size)]
+
+    async def _open(self, mode: str, size: int | None) -> int:
+        options = {} if is_code(mode) else {"limits": pycodemode.Limits(output_chars=_RELAY_CHARS)}
+        host = await self._stack.enter_async_context(self._suite.host(self._scratch, check=mode == "code", **options))
+        await host.ready()
+        self.warnings += [problem for problem in host.problems if problem not in self.warnings]
+        # A tool counts once, however many accounts have it.
+        own = len({(tool.server, tool.name) for tool in host.tools}) + self._suite.session_tools
+        if not own:
+            raise ConfigError(" ".join(["The config gives no tools to work with.", *host.problems]))
+        if size is not None and size < own:
+            raise ConfigError(f"--tools {size} is fewer than the {own} tools that the tasks have already.")
+        size = size or own
+        for name, definitions in padding(size - own, taken={tool.python_server for tool in host.tools}).items():
+            await host.add(name, PaddingSource(name, definitions))
+        self._hosts[_key(mode, size)] = host
+        return size
+
+
+def _key(mode: str, size: int) -> tuple[str, int]:
+    return mode if is_code(mode) else "relay", size

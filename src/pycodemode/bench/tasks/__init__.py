@@ -1,0 +1,5 @@
+"""The built-in tasks. They, their graders and their reference solutions are model-written."""
+
+from pycodemode.bench.tasks import acting, reading, small
+
+TASKS = [*reading.TASKS, *acting.TASKS, *small.TASKS]

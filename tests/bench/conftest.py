@@ -1,0 +1,1 @@
+from tests.agent.provider import provider  # noqa: F401
