@@ -3,7 +3,9 @@
 import base64
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(
@@ -25,8 +27,11 @@ def find_secrets(values: Mapping[str, str] | None = None, arguments: Sequence[st
     for name, value in (values or {}).items():
         found.update(_in_named(name, value))
     for before, argument in zip(("", *arguments), arguments, strict=False):
-        flag = before if before.startswith("-") and "=" not in before and not argument.startswith("-") else ""
-        found.update(_in_named(flag, argument))
+        is_value = re.fullmatch(r"-(?!-no-)[\w-]+", before) and not argument.startswith("-")
+        found.update(_in_named(before if is_value else "", argument))
+        if re.fullmatch(r"-l?c", before):  # a shell's command line
+            with suppress(ValueError):
+                found |= find_secrets(arguments=shlex.split(argument))
     return found
 
 

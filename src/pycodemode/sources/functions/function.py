@@ -120,8 +120,8 @@ class Function:
                 self._rich[name] = annotation
         if self._rich:
             self._add_rich_schemas(schema)
-        for name, default in defaults.items():
-            properties[name] = properties[name] | {"default": default}
+        for name in defaults.keys() & properties.keys():
+            properties[name] = properties[name] | {"default": defaults[name]}
         return schema
 
     def _add_rich_schemas(self, schema: Json) -> None:

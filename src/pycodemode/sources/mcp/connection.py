@@ -128,14 +128,11 @@ class Connection:
             finally:
                 current_exchange.reset(token)
         except Exception as error:
-            failure = error
+            raise await self.link.explain(self._failure or error, exchange) from None
         finally:
             self._in_flight.discard(exchange)
             if not self.usable:
                 self.retire()
-        if isinstance(failure, ConnectionClosedError) and self.link.has_headers and not self.usable:
-            await asyncio.wait([self.owner], timeout=_CLOSE_SECONDS)  # only the owner learns why a stream broke
-        raise await self.link.explain(self._failure or failure, exchange) from None
 
     async def answer(self, question: Json, asker: Exchange | None) -> Json:
         """Put a server's question to the application. The old era does not always say which call it belongs to."""

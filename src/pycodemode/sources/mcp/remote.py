@@ -10,6 +10,7 @@ from mcp import MCPError
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
 from pycodemode.errors import SourceError
@@ -39,24 +40,24 @@ class RemoteLink(Link):
         """Loads certificates, so make it on a thread."""
         self._url, self._sse, self._login = url, sse, login
         self._running: anyio.CancelScope | None = None
+        self._oversized = False
         try:
             self._http = _WatchedClient(headers=headers, timeout=_TIMEOUT, limits=_POOL)
         except (OSError, ValueError, ImportError) as error:
             raise Unreachable(f"could not be reached. Check the proxy and certificate variables: {error}") from None
-        self._http.on_failed_post = self._on_failed_post
+        self._http.on_failure = self._on_failure
 
     @asynccontextmanager
     async def open(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
         http, self._on_end = self._http, on_end
         if self._login and (auth := await self._login.auth()):
             http.auth = auth
+        unpacked = 2 * MAX_MESSAGE_BYTES  # `_BoundedBody` stops first, unless the stream is compressed
         if self._sse:
-            transport = sse_client(
-                self._url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES
-            )
+            transport = sse_client(self._url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=unpacked)
         else:
             transport = streamable_http_client(
-                self._url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+                self._url, http_client=http, max_sse_event_size=unpacked, keep_open_on_network_error=True
             )
         async with transport as (incoming, outgoing):
             dispatcher = _Dispatcher(incoming, outgoing)
@@ -68,7 +69,9 @@ class RemoteLink(Link):
         cause = exchange.failure or (error.__cause__ if isinstance(error, MCPError) else None) or error
         if isinstance(cause, SourceError):
             return cause
-        if isinstance(cause, _Oversized) or f"{MAX_MESSAGE_BYTES} byte limit" in str(cause):
+        if self._sse and isinstance(error, ConnectionClosedError):
+            self._on_end()
+        if self._oversized or isinstance(cause, _Oversized):
             return TooLarge()
         if not exchange.accepted and (unsent := self._why_unsent(cause, exchange)):
             self._on_end()  # the next connection starts afresh, and finds a new login
@@ -94,9 +97,11 @@ class RemoteLink(Link):
         forgotten = exchange.status == 404 or (exchange.status == 400 and "session" in str(cause).lower())
         return Stale("has ended the session.") if forgotten and exchange.in_session else None
 
-    def _on_failed_post(self) -> None:
-        # The SDK's SSE transport stops sending after one failure, and leaves its requests waiting.
+    def _on_failure(self, error: Exception | None) -> None:
+        # Legacy SSE has one stream for all requests. The SDK stops sending after one failure, and leaves them waiting.
         if self._sse and self._running:
+            self._oversized |= isinstance(error, _Oversized)
+            self._on_end()
             self._running.cancel()
 
 
@@ -115,27 +120,29 @@ class _Dispatcher(JSONRPCDispatcher[Any]):
 class _WatchedClient(httpx2.AsyncClient):
     """Notes what the SDK's transports keep to themselves: whether a request arrived, and its status."""
 
-    on_failed_post: Callable[[], None]
+    on_failure: Callable[[Exception | None], None]
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         exchange = current_exchange.get()
         if exchange is None or exchange.accepted:
             exchange = Exchange()
-        posting = request.method == "POST"
+
+        def failed(error: Exception) -> None:
+            exchange.failure = error
+            self.on_failure(error)
+
         try:
             response = await super().send(request, **options)
         except httpx2.RequestError as error:
-            exchange.failure = error
-            if posting:
-                self.on_failed_post()
+            failed(error)
             raise
-        exchange.status, exchange.accepted = response.status_code, posting and response.is_success
-        exchange.in_session = MCP_SESSION_ID in request.headers
-        if posting and response.is_error:
-            self.on_failed_post()
-        if "event-stream" not in response.headers.get("content-type", ""):
-            assert isinstance(response.stream, httpx2.AsyncByteStream)
-            response.stream = _BoundedBody(response.stream)
+        exchange.status, exchange.in_session = response.status_code, MCP_SESSION_ID in request.headers
+        exchange.accepted = request.method == "POST" and response.is_success
+        if response.is_error:
+            self.on_failure(None)
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        events = "event-stream" in response.headers.get("content-type", "")
+        response.stream = _BoundedBody(response.stream, events, failed)
         return response
 
 
@@ -144,15 +151,19 @@ class _Oversized(httpx2.ReadError):
 
 
 class _BoundedBody(httpx2.AsyncByteStream):
-    def __init__(self, body: httpx2.AsyncByteStream) -> None:
-        self._body = body
+    """Ends a body, or one event of a stream, that passes the limit."""
+
+    def __init__(self, body: httpx2.AsyncByteStream, events: bool, failed: Callable[[Exception], None]) -> None:
+        self._body, self._events, self._failed = body, events, failed
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._body:
-            size += len(chunk)
+            size = 0 if self._events and b"\n" in chunk else size + len(chunk)
             if size > MAX_MESSAGE_BYTES:
-                raise _Oversized("The body is too large.")
+                error = _Oversized("The message is too large.")
+                self._failed(error)
+                raise error
             yield chunk
 
     async def aclose(self) -> None:

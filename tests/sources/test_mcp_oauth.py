@@ -1,0 +1,81 @@
+# ruff: noqa: F811
+import asyncio
+import webbrowser
+
+import httpx2
+import pytest
+
+from pycodemode.errors import ConfigError, SourceError
+from tests.sources.mcp_support import connect, listening, say  # noqa: F401
+
+
+@pytest.fixture(scope="module")
+def url():
+    with listening("authorizing.py") as base:
+        yield f"{base}/mcp"
+
+
+@pytest.fixture(autouse=True)
+def no_browser(monkeypatch):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    yield
+    assert not opened
+
+
+async def agree(address):
+    async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
+        await browser.get(address)
+
+
+async def test_a_login_is_asked_for_kept_privately_and_refreshed(connect, url, state_folder):
+    server = connect(url=url)
+    with pytest.raises(SourceError, match=r"needs a login. Ask the user to run: pycodemode login shop$") as caught:
+        await server.call_tool("get_token", {})
+    assert not caught.value.uncertain
+
+    await connect(url=url).login(open_url=agree)  # as another process would
+    first = await say(server, "get_token")
+    assert first in server.secrets()
+    stored = [state_folder / "oauth", *(state_folder / "oauth").iterdir()]
+    assert [path.stat().st_mode & 0o077 for path in stored] == [0, 0]
+
+    await say(server, "expire")
+    (second,) = set(await asyncio.gather(*(say(server, "get_token") for _ in range(5))))
+    assert second != first and second in server.secrets()
+    assert await say(connect(url=url), "get_token") == second
+
+    await say(server, "expire", refresh_too=True)
+    with pytest.raises(SourceError, match="pycodemode login shop"):
+        await say(server, "get_token")
+    await server.login(open_url=agree)
+    assert await say(server, "get_token") not in (first, second)
+
+
+async def test_accounts_and_names_never_share_a_login(connect, url):
+    acme, home = connect(url=url, account="acme"), connect(url=url, account="my home")
+    await acme.login(open_url=agree)
+    for other, command in [(home, "shop --account 'my home'"), (connect("other", "acme", url=url), "other")]:
+        with pytest.raises(SourceError, match=f"pycodemode login {command}"):
+            await other.list_tools()
+    await home.login(open_url=agree)
+    assert await say(acme, "get_token") != await say(home, "get_token")
+
+
+async def test_a_client_that_was_registered_beforehand_logs_in_and_refreshes(connect, url):
+    server = connect(url=url, oauth={"client_id": "known", "client_secret": "known-secret-4417"})
+    await server.login(open_url=agree)
+    await say(server, "expire")
+    assert {await say(server, "get_token"), "known-secret-4417"} <= server.secrets()
+
+
+async def test_a_login_that_cannot_work_says_why(connect, url):
+    async def ignore(address):
+        pass
+
+    with pytest.raises(SourceError, match="did not complete the login: Timed out"):
+        await connect(url=url).login(open_url=ignore, timeout=0.05)
+    with pytest.raises(ConfigError, match="local program"):
+        await connect(command="x").login()
+    with pytest.raises(ConfigError, match="has credentials in its config"):
+        await connect(url=url, headers={"authorization": "Bearer x"}).login()
