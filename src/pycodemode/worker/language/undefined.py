@@ -31,8 +31,12 @@ class UndefinedNames:
                 self._dynamic_functions.add(read.owner)
 
     def faults(self, policy: Policy, filename: str) -> list[Fault]:
-        self.remember(policy)
         module = policy.module
+        has_inner_reads = module.later or policy.unbound_locals or policy.bound_by_functions
+        is_plain = not (has_inner_reads or policy.tools_bindings or policy.refused_calls or self._needs)
+        if is_plain and all(map(self._exists, module.early)):
+            return []
+        self.remember(policy)
         faults = [
             Fault(line, "`tools` is how scripts reach their tools. Give this variable another name.")
             for line in policy.tools_bindings

@@ -6,11 +6,16 @@ statement of a script is run again. Saved bytes name the functions in this packa
 or changing its parameters, calls for a new FORMAT.
 """
 
+import contextlib
+import gc
 import warnings
+from collections.abc import Iterator
 
 import msgspec
 
 from pycodemode.worker.language import Language
+from pycodemode.worker.snapshot.loading import load_session
+from pycodemode.worker.snapshot.saving import dump_session
 
 FORMAT = 1
 
@@ -24,26 +29,34 @@ class _Envelope(msgspec.Struct):
     payload: bytes
 
 
+@contextlib.contextmanager
+def _undisturbed(language: Language) -> Iterator[None]:
+    """The collector would walk the growing data again and again, and a warning has no script to go to."""
+    language.enter()
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def save(language: Language) -> tuple[bytes, list[str], list[str]]:
     """The bytes, the names in them, and the names that could not be saved."""
-    from pycodemode.worker.snapshot.saving import dump_session
-
-    language.enter()
-    with warnings.catch_warnings(action="ignore"):
+    with _undisturbed(language):
         payload, kept, lost = dump_session(language)
     return msgspec.msgpack.encode(_Envelope(FORMAT, kept, lost, payload)), kept, lost
 
 
 def restore(language: Language, data: bytes) -> list[str]:
     """Load into a new `Language`. Returns the names that did not come back, whether lost in saving or now."""
-    from pycodemode.worker.snapshot.loading import load_session
-
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
     except ValueError:
         return ["all variables"]
-    language.enter()
-    with warnings.catch_warnings(action="ignore"):
+    with _undisturbed(language):
         restored = load_session(language, envelope.payload) if envelope.format == FORMAT else set()
     lost = envelope.lost + [name for name in envelope.kept if name not in restored]
     for name in lost:

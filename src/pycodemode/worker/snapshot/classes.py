@@ -10,15 +10,20 @@ import contextlib
 import dataclasses
 import enum
 import inspect
+import typing
 from collections.abc import Callable, Iterator
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
+from pycodemode.worker.language.allowed import names
 from pycodemode.worker.snapshot.rebuild import Call, is_importable
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _NEEDED_AT_BIRTH = ("__module__", "__slots__", "__orig_bases__")
-_MADE_AT_BIRTH = ("_abc_impl", "__dataclass_params__", "__slotnames__")
+_BOOKKEEPING = names("""
+    _abc_impl __dataclass_params__ __firstlineno__ __non_callable_proto_members__ __protocol_attrs__ __slotnames__
+    __static_attributes__
+""")
 _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 
 
@@ -48,7 +53,7 @@ def reduce_class(cls: Any, is_script_function: Callable[[object], bool]) -> Any:
     attributes = {
         name: member
         for name, member in vars(cls).items()
-        if name not in _MADE_AT_BIRTH
+        if name not in _BOOKKEEPING
         and not (isinstance(member, GetSetDescriptorType | MemberDescriptorType) and member.__objclass__ is cls)
     }
     at_birth = {name: attributes.pop(name) for name in _NEEDED_AT_BIRTH if name in attributes}
@@ -59,9 +64,8 @@ def reduce_class(cls: Any, is_script_function: Callable[[object], bool]) -> Any:
     if isinstance(cls, enum.EnumType):
         make = bare_enum, (*make[1], _members(cls))
         generated += [name for name, member in attributes.items() if _is_enum_machinery(cls, name, member)]
-        if "__new_member__" in attributes:
-            attributes["__new_member__"] = staticmethod(cls.__new_member__)
-        for member in cls.__members__.values():
+        members: list[enum.Enum] = list(cls.__members__.values())
+        for member in members:
             own = {name: value for name, value in vars(member).items() if not _is_reserved(name)}
             steps.append(Call(dict.update, Call(vars, member), own))
     elif tuple in cls.__bases__ and "_field_defaults" in attributes:
@@ -70,6 +74,8 @@ def reduce_class(cls: Any, is_script_function: Callable[[object], bool]) -> Any:
         generated += cls._fields
     elif "__dataclass_params__" in vars(cls):
         options = {name: getattr(cls.__dataclass_params__, name) for name in _DATACLASS_OPTIONS}
+        if not is_script_function(attributes.get("__replace__")):
+            attributes.pop("__replace__", None)  # not every version has it
         steps.append(Call(generate_methods, cls, cls.__dataclass_fields__, options, generated))
     else:
         generated = [name for name in generated if name == "__subclasshook__"]  # of a Protocol
@@ -110,6 +116,10 @@ def set_class_attributes(cls: type, attributes: dict[str, object]) -> None:
 
 def finish_class(cls: type, state: tuple[object, dict[str, object]]) -> None:
     set_class_attributes(cls, state[1])
+    if vars(cls).get("_is_protocol"):
+        library_attribute(type(cls), "__init__")(cls, cls.__name__, cls.__bases__, {})  # it lists the members
+        if vars(cls).get("_is_runtime_protocol"):
+            typing.runtime_checkable(cls)
 
 
 @contextlib.contextmanager
@@ -157,7 +167,7 @@ def bare_enum(meta: Any, name: str, bases: tuple[type, ...], at_birth: dict[str,
     return cls
 
 
-def generate_methods(cls: type, fields: dict[str, Any], options: dict[str, bool], names: list[str]) -> None:
+def generate_methods(cls: type, fields: dict[str, Any], options: dict[str, bool], wanted: list[str]) -> None:
     """Have dataclasses write the methods for a stand-in that inherits the same fields, then move them over."""
     base: Any = dataclasses.dataclass(type("Fields", (), {}), frozen=options["frozen"])
     base.__dataclass_fields__ = fields
@@ -166,10 +176,11 @@ def generate_methods(cls: type, fields: dict[str, Any], options: dict[str, bool]
     has_slots = body.pop("__slots__", None) is not None
     stand_in: Any = dataclasses.dataclass(type(cls.__name__, (base,), body), slots=has_slots, **options)
     type.__setattr__(cls, "__dataclass_params__", stand_in.__dataclass_params__)
-    for name in names:
-        if name != "__replace__" or hasattr(stand_in, name):
-            method = vars(stand_in)[name]
-            for cell in method.__closure__ or ():
-                if isinstance(cell.cell_contents, type) and base in cell.cell_contents.__bases__:
-                    cell.cell_contents = cls
-            type.__setattr__(cls, name, method)
+    if "__replace__" in vars(stand_in) and "__replace__" not in vars(cls):
+        type.__setattr__(cls, "__replace__", stand_in.__replace__)
+    for name in wanted:
+        method = vars(stand_in)[name]
+        for cell in method.__closure__ or ():
+            if isinstance(cell.cell_contents, type) and base in cell.cell_contents.__bases__:
+                cell.cell_contents = cls
+        type.__setattr__(cls, name, method)

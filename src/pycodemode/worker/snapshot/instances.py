@@ -1,4 +1,4 @@
-"""Saves instances that plain pickle would rebuild by running a script's `__init__`, `__new__` or `__setitem__` again."""
+"""Saves instances that plain pickle would make by running a script's `__init__`, `__new__` or `__setitem__` again."""
 
 import copyreg
 import enum
@@ -32,9 +32,10 @@ def _enum_member(member: enum.Enum) -> Any:
 
 
 def _instance(value: Any) -> Any:
-    cls = type(value)
+    cls: Any = type(value)
     reduced = cls.__reduce_ex__(value, 5)
-    make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    make, arguments, *rest = reduced
+    state, items, pairs = (*rest, None, None, None)[:3]
     if make is cls:
         made = (cls, arguments, True)
     elif make is copyreg.__newobj__:  # type: ignore[attr-defined]

@@ -61,7 +61,7 @@ _COMBINING = {
 }
 
 
-def _tolerant(instruction: Callable[[Any], None], taken: int, into_beneath: bool) -> Callable[["_Careful"], None]:
+def _tolerant(instruction: Callable[[Any], None], taken: int, into_beneath: bool) -> Callable[[Any], None]:
     def run(unpickler: "_Careful") -> None:
         marks = len(unpickler.metastack) - (taken == _MARKED)
         stack = unpickler.metastack[-1] if taken == _MARKED else unpickler.stack

@@ -203,16 +203,18 @@ def _method(method: MethodType) -> Any:
 def _type_variable(variable: Any) -> Any:
     if rebuild.is_importable(variable):
         return NotImplemented
+    kind: type = type(variable)
     options = {
         option: value
         for option in ("bound", "covariant", "contravariant")
         if (value := getattr(variable, f"__{option}__", None))
     }
-    return functools.partial(type(variable), **options), (variable.__name__, *getattr(variable, "__constraints__", ()))
+    return functools.partial(kind, **options), (variable.__name__, *getattr(variable, "__constraints__", ()))
 
 
 def _type_alias(alias: Any) -> Any:
-    return functools.partial(type(alias), type_params=alias.__type_params__), (alias.__name__, alias.__value__)
+    kind: type = type(alias)
+    return functools.partial(kind, type_params=alias.__type_params__), (alias.__name__, alias.__value__)
 
 
 _CACHED_FUNCTION = type(functools.cache(len))
