@@ -64,6 +64,8 @@ def test_a_new_collision_never_hands_a_mended_name_to_another_mended_one():
         ("prioraty", "priority"),
         ("names", "name"),
         ("nmae", "name"),
+        ("titke", "title"),
+        ("created_ad", "created_at"),
     ],
 )
 def test_a_typo_or_another_case_style_is_a_near_miss(word, meant):
@@ -82,6 +84,10 @@ def test_a_typo_or_another_case_style_is_a_near_miss(word, meant):
         ("position_x", "position_y"),
         ("max_size", "min_size"),
         ("created_by", "created_at"),
+        ("weight", "height"),
+        ("county", "country"),
+        ("assigned", "assignee"),
+        ("offset_x", "offset"),
         ("title", "title"),
     ],
 )

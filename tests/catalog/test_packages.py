@@ -1,5 +1,6 @@
 import json
 import random
+from importlib.util import find_spec
 
 import pytest
 from pydantic import ValidationError
@@ -19,7 +20,7 @@ from tests.catalog.samples import (
     tool_of,
     tracker_listing,
 )
-from tests.support import DATA, ROOT, tracker
+from tests.support import DATA, ROOT, require, tracker
 
 IMPORT_ALL = """
 import importlib, os, pydantic
@@ -28,30 +29,47 @@ for name in os.listdir():
         if isinstance(model, type) and model.__module__.startswith(name):
             assert model.model_rebuild() is not False
 """
-HOSTILE_SERVERS = ["json", "../x", "class", "Git", "git", "GIT", "pydantic", "a" * 400, '"""', "nul\0", "名前", "9"]
+HOSTILE_SERVERS = ["json", "../x", "class", "Hub", "hub", "HUB", "pydantic", "a" * 400, '"""', "nul\0", "名前", "9"]
 
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_packages_of_real_and_hostile_catalogs_import_and_pass_mypy_and_ruff(tmp_path):
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """The packages of the real catalogs and of hostile ones, with the number of servers."""
     rng = random.Random(3)
     schemas = [*monstrous_schemas(), *(random_schema(rng, junk=True) for _ in range(100))]
     odd = [{"name": f"t{i}", "inputSchema": schema, "outputSchema": schema} for i, schema in enumerate(schemas)]
     listings = [Listing("hostile", None, hostile_definitions()), Listing("odd", None, odd)]
     listings += [tracker_listing(name, count=1) for name in HOSTILE_SERVERS]
     listings += real_listings() if DATA.is_dir() else []
-    out = tmp_path / "out"
-    packages = write_packages([tool for listing in listings for tool in listing.tools.values()], out)
+    out = tmp_path_factory.mktemp("packages") / "out"
+    write_packages([tool for listing in listings for tool in listing.tools.values()], out)
+    return out, len(listings)
 
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    assert len({package.name.lower() for package in packages}) == len(listings)
-    assert {out / "json_tools", out / "git", out / "class_"} <= set(packages)
-    assert run_python("-B", "-W", "error", "-c", IMPORT_ALL, cwd=out) == ""
-    for command in (["check"], ["format", "--check"]):
-        assert run_python("-m", "ruff", *command, "--no-cache", "--config", ROOT / "pyproject.toml", cwd=out) == ""
-    assert mypy_errors(out, tmp_path / "cache") == ""
+
+def test_every_server_gets_a_package_of_its_own_inside_the_folder(written):
+    out, servers = written
+    names = {package.name.lower() for package in out.iterdir()}
+    assert list(out.parent.iterdir()) == [out]
+    assert len(names) == servers
+    assert {"json_tools", "hub", "class_"} <= names
+
+
+def test_every_package_imports(written):
+    assert run_python("-B", "-W", "error", "-c", IMPORT_ALL, cwd=written[0]) == ""
+
+
+def test_every_package_passes_mypy(written, tmp_path):
+    assert mypy_errors(written[0], tmp_path) == ""
+
+
+@pytest.mark.parametrize("command", [["check"], ["format", "--check"]])
+def test_every_package_passes_ruff(written, command):
+    require(find_spec("ruff"), "ruff")
+    assert run_python("-m", "ruff", *command, "--no-cache", "--config", ROOT / "pyproject.toml", cwd=written[0]) == ""
 
 
 def test_the_output_does_not_depend_on_the_order_of_tools(tmp_path):
@@ -111,6 +129,7 @@ def test_hostile_keys_survive_a_round_trip_through_a_model():
     value = {key: [number] for number, key in enumerate(tool.input_schema["properties"])}
     for model in models_of(tool):
         assert model.model_validate(value).model_dump(by_alias=True, exclude_unset=True) == value
+        assert len(model.model_fields) == len(value)
 
 
 def test_a_recursive_model_validates_at_any_depth():

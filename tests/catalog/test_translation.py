@@ -8,6 +8,7 @@ import jsonschema_rs
 import pytest
 
 from pycodemode.catalog.catalog import Catalog, Listing
+from pycodemode.catalog.declarations import HOMES
 from pycodemode.catalog.pages import declarations
 from pycodemode.catalog.tool import Parameter
 from tests.catalog.samples import (
@@ -26,8 +27,6 @@ from tests.catalog.samples import (
     tracker_listing,
 )
 from tests.support import DATA, needs_data
-
-PRELUDE = "from typing import *\nfrom pycodemode.script import Text  # type: ignore\n"
 
 
 def stub_accepts(stub, value):
@@ -72,6 +71,11 @@ def as_parameter(schema):
     """The schema as a resource of its own, so that its references still lead where they did."""
     schema = {"$id": "https://example.com/value", **schema} if isinstance(schema, dict) else schema
     return tool_of(obj(["value"], value=schema))
+
+
+def with_imports(tool):
+    imports = [f"from {home} import {name}" for name, home in HOMES.items() if name != tool.python_name]
+    return "\n".join([*imports, tool.declaration])
 
 
 def suite():
@@ -222,7 +226,7 @@ def test_every_declaration_and_stub_passes_mypy(tmp_path):
     tools += Listing("s", None, hostile_definitions()).tools.values()
     if DATA.is_dir():
         tools += [as_parameter(group["schema"]) for group in suite()] + Catalog(real_listings()).tools
-    texts = {text for tool in tools for text in (tool.stub, PRELUDE + tool.declaration)}
+    texts = {text for tool in tools for text in (tool.stub, with_imports(tool))}
     (tmp_path / "stubs").mkdir()
     for number, text in enumerate(sorted(texts)):
         (tmp_path / "stubs" / f"m{number}.pyi").write_text(text, encoding="utf-8")

@@ -3,17 +3,18 @@
 import builtins
 import json
 import keyword
+import typing
 from collections.abc import Iterable
 
 from .names import python_name, words
-from .types import Array, Meaning, Member, Members, Record, Scalar, Type, is_anything
+from .types import Array, Meaning, Members, Record, Scalar, Type, has_fields, is_anything
 
 MAX_DEPTH = 64
 MAX_TYPES = 4_000  # for one tool
 _MAX_INLINE_CHARS = 160
 
 TYPING_NAMES = ("Any", "Literal", "Never", "NotRequired", "TypeAlias", "TypedDict")
-_RESERVED = frozenset({*TYPING_NAMES, "Text", "ToolError", *vars(builtins), *keyword.kwlist})
+_RESERVED = frozenset({*typing.__all__, "ToolError", *vars(builtins), *keyword.kwlist})
 
 
 def quote(text: str) -> str:
@@ -73,7 +74,7 @@ class Annotator:
         if is_anything(members):
             return "Any"
         hint = meaning.name or hint
-        if all(isinstance(member, Scalar) or _has_fields(member) for member in members):
+        if all(isinstance(member, Scalar) or has_fields(member) for member in members):
             return self._shorten(self._union(members, hint), hint)  # any cycle passes through a record's name
         if (known := self._enter(members, hint)) is not None:
             return known
@@ -154,10 +155,6 @@ class ClassNames:
             name = f"{stem}{self._numbers[stem]}{suffix}"
         self.taken.add(name)
         return name
-
-
-def _has_fields(member: Member) -> bool:
-    return isinstance(member, Record) and bool(member.fields)
 
 
 def singular(hint: str) -> str:

@@ -133,7 +133,8 @@ class Catalog:
             return accounts[account]
         if not accounts:
             raise self._unknown_server(server, tool)
-        if account is None and len(accounts) == 1:
+        # With another account out of use, the caller may have meant that one.
+        if account is None and len(accounts) == 1 and not self._why_unavailable(python_name(server)):
             return next(iter(accounts.values()))
         raise self._unknown_account(python_name(server), account, tool)
 
@@ -219,8 +220,9 @@ class Catalog:
         listed = some([quote(name) for name in accounts])
         if account is None:
             example = f"{source_path(server, accounts[0])}{call}"
-            return UnknownName(f"tools.{server} has several accounts: {listed}. Name one, as in {example}.", "account")
-        message = f"tools.{server} has no account {quote(account[:100])}. Its accounts are: {listed}."
+            message = f"tools.{server} has several accounts: {listed}. Name one, as in {example}."
+        else:
+            message = f"tools.{server} has no account {quote(account[:100])}. Its accounts are: {listed}."
         why = self._why_unavailable(server)
         return UnknownName(f"{message} Another is unavailable: {why}" if why else message, "account")
 

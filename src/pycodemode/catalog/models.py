@@ -5,11 +5,13 @@ They serve people's code. A call is judged by the schema itself.
 
 import sys
 import types
+import unicodedata
 import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .annotations import ClassNames
+from .names import digest, python_name
 from .plain_schemas import PlainSchemas
 from .tool import Tool
 
@@ -56,8 +58,12 @@ def _generate(schemas: PlainSchemas) -> str:
     import datamodel_code_generator as generator
     from datamodel_code_generator.format import Formatter
 
+    # The generator keeps a key such as "ﬁle" as it is, and Python would then read it as "file".
+    keys = {key for schema in schemas.definitions.values() for key in schema.get("properties", ())}
+    unstable = (key for key in keys if not unicodedata.is_normalized("NFKC", key))
     source = generator.generate(
         {"$defs": schemas.definitions},
+        aliases={key: f"field_{python_name(key)}_{digest(key)}" for key in unstable},
         input_file_type=generator.InputFileType.JsonSchema,
         target_python_version=generator.PythonVersion.PY_311,
         untrusted_input=True,

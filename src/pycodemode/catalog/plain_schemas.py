@@ -5,16 +5,31 @@ formats and patterns give models that rewrite values or fail to import. None of 
 """
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from .annotations import ClassNames, singular
+from .annotations import ClassNames, escape, singular
 from .interface import read_inputs
 from .translate import translate
-from .types import BOUNDS, Array, Meaning, Member, Record, Scalar, Schema, Type, belongs, is_anything, stated
+from .types import (
+    BOUNDS,
+    Array,
+    Meaning,
+    Member,
+    Record,
+    Scalar,
+    Schema,
+    Type,
+    belongs,
+    has_fields,
+    is_anything,
+    stated,
+)
 
-_MAX_DEPTH = 40
-_MAX_NODES = 10_000  # for one schema
+_MAX_DEPTH = 24  # the generator reads 100 levels of JSON, and each of ours takes up to three
+_MAX_BARE_DEPTH = 4  # of lists and maps, which have no names and are written out at each use
+_MAX_NODES = 5_000  # for one schema
 _TYPES = {"None": "null", "bool": "boolean", "int": "integer", "float": "number", "str": "string"}
 
 
@@ -54,8 +69,8 @@ class PlainSchemas:
     def _property(self, key: str, meaning: Meaning, default: Any, conditional: bool) -> Schema:
         schema = {} if conditional else self._schema(meaning, key)
         if meaning.description:
-            schema["description"] = meaning.description
-        if default != {} and belongs(default, stated(meaning.members)):
+            schema["description"] = escape(" ".join(meaning.description.split()))
+        if default != {} and belongs(default, stated(meaning.members)) and _is_encodable(default):
             schema["default"] = default
         return schema
 
@@ -76,7 +91,8 @@ class PlainSchemas:
 
     def _member(self, member: Member, hint: str) -> Schema:
         if isinstance(member, Scalar):
-            return {"type": _TYPES[member.kind]} | ({} if member.values is None else {"enum": list(member.values)})
+            listed = member.values is not None and _is_encodable(member.values)
+            return {"type": _TYPES[member.kind]} | ({"enum": list(member.values or ())} if listed else {})
         if isinstance(member, Array):
             return {"type": "array", "items": self._inside(member, None if member.prefix else member.item, hint)}
         if not member.fields:
@@ -84,7 +100,8 @@ class PlainSchemas:
         return {"$ref": f"#/$defs/{self._record(member, hint)}"}
 
     def _inside(self, container: Member, item: Type | None, hint: str) -> Schema:
-        if item is None or container in self._path[-1:]:
+        around = self._path[-_MAX_BARE_DEPTH:]
+        if item is None or (len(around) == _MAX_BARE_DEPTH and not any(map(has_fields, around))):
             return {}
         self._path.append(container)
         # Bounds on an item would wrap each one in a class.
@@ -119,7 +136,18 @@ class PlainSchemas:
 
 
 def _object(properties: dict[str, Schema], required: list[str], *, closed: bool) -> Schema:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": not closed}
+    kept = {key: schema for key, schema in properties.items() if _is_encodable(key)}
+    return {
+        "type": "object",
+        "properties": kept,
+        "required": [key for key in required if key in kept],
+        "additionalProperties": not closed or len(kept) < len(properties),
+    }
+
+
+def _is_encodable(value: Any) -> bool:
+    """Pydantic cannot hold a lone surrogate."""
+    return not re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False))
 
 
 def _bounds(member: Member, rules: Schema) -> Schema:

@@ -13,13 +13,15 @@ _BASICS = """\
 Run Python. Variables last between scripts. You see only what is printed and the last expression, \
 so loop, filter and join in one script. Await tools with keyword arguments, as in
 found = await asyncio.gather(*(tools.SERVER.TOOL(id=i) for i in ids))
-A failed call raises ToolError. image(x) shows you an image."""
+Only tools reach outside. A failed call raises ToolError. image(x) shows you an image."""
 _TEXT = "Text is a str with .json(). Look at one such undeclared result before any write that depends on it."
 _SEARCH = """\
 search("keywords", limit=5, page=1, descriptions=True) gives tools' declarations, as does help(tools.SERVER.TOOL). \
 Read one before calling it."""
 
-_MARGIN = 0.8  # estimate_tokens can be a fifth too low
+# estimate_tokens can be an eighth too low on declarations, and more so outside ASCII.
+_MARGIN = 0.85
+_MARGIN_PER_FOREIGN_BYTE = 0.1
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
 
@@ -31,7 +33,8 @@ class _Budget:
 
     def share(self, text: str) -> float:
         """The part of the budget that a text takes, by whichever measure is tighter."""
-        tokens = estimate_tokens(text) / max(self.tokens * _MARGIN, 1)
+        foreign_bytes = len(text.encode(errors="surrogatepass")) - len(text.encode("ascii", "ignore"))
+        tokens = (estimate_tokens(text) + foreign_bytes * _MARGIN_PER_FOREIGN_BYTE) / max(self.tokens * _MARGIN, 1)
         return tokens if self.max_chars is None else max(tokens, len(text) / max(self.max_chars, 1))
 
     def left_after(self, lines: Iterable[str]) -> float:

@@ -37,6 +37,7 @@ _KINDS: dict[str, Member] = {
     "array": Array(),
     "object": Record(),
 }
+_KIND_OF_VALUE: dict[type, str] = {type(None): "null", float: "number", list: "array", tuple: "array", dict: "object"}
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "required", "additionalProperties", "patternProperties", "unevaluatedProperties"}
 )
@@ -264,8 +265,7 @@ def _literal(value: Any) -> Member:
         return Scalar("int", (value,))
     if isinstance(value, str):
         return Scalar("str", (value,))
-    kind = "null" if value is None else "number" if isinstance(value, float) else "array"
-    return _KINDS["object" if isinstance(value, dict) else kind]
+    return _KINDS[_KIND_OF_VALUE.get(type(value), "string")]  # YAML reads some strings as dates
 
 
 def _common_scalar(a: Scalar, b: Scalar) -> Scalar | None:

@@ -110,6 +110,10 @@ ANYTHING: Members = (
 )
 
 
+def has_fields(member: Member) -> bool:
+    return isinstance(member, Record) and bool(member.fields)
+
+
 def is_anything(members: Members) -> bool:
     """Does every JSON value belong?"""
     return len({_whole_kind(member) for member in members} - {None, "int"}) == len(ANYTHING)

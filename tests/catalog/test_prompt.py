@@ -1,0 +1,135 @@
+import ast
+import json
+import random
+from unittest import mock
+
+import pytest
+
+from pycodemode.catalog.catalog import Catalog, Listing
+from pycodemode.catalog.declarations import DeclarationWriter
+from pycodemode.catalog.prompt import announce, describe
+from pycodemode.catalog.tokens import estimate_tokens
+from tests.catalog.samples import many_tools, real_listings, real_tokens, tracker_listing
+from tests.support import CASES, ROOT, needs_data, tracker
+
+TRACKER = Catalog([tracker_listing()])
+SENTENCES = {
+    "Chinese": "根据城市名称查询未来三天的天气预报，并返回温度、湿度和风力等信息。",
+    "Traditional Chinese": "依據專案名稱查詢尚未關閉的議題，並傳回標題、負責人與標籤。",
+    "Japanese": "指定したプロジェクトの課題を一覧で取得し、担当者とラベルを返します。",
+    "Korean": "지정한 프로젝트의 이슈 목록을 조회하고 담당자와 라벨을 반환합니다.",
+    "German": "Liefert die offenen Vorgänge eines Projekts mit Bearbeiter und Fälligkeitsdatum zurück.",
+    "Russian": "Возвращает список открытых задач проекта с исполнителями и метками.",
+}
+
+
+def test_a_small_catalog_is_declared_whole_after_a_short_lesson():
+    lesson, _, declared = describe(TRACKER).partition("\n# tools.tracker\n")
+    assert real_tokens(lesson) < 110
+    assert "search(" not in lesson and "account" not in lesson
+    assert "Look at one such undeclared result before any write" in lesson
+    assert sum(isinstance(node, ast.AsyncFunctionDef) for node in ast.parse(declared).body) == 8
+
+
+def test_the_longest_lesson_is_under_400_tokens():
+    listings = [Listing("linear", account, tracker().tools, "Be brief.") for account in ("acme", "beta")]
+    text = describe(Catalog(listings), tokens=1, imports=["pandas"], extra="Files are in the project.")
+    for topic in ("search(", "tools.linear.items()", "help(tools.linear)", "import pandas", "Files are"):
+        assert topic in text
+    assert real_tokens(text) < 400
+
+
+def test_growing_catalogs_get_declarations_then_names_then_servers_then_a_count():
+    few, some, many, most = (describe(many_tools(*size)) for size in ((30,), (100,), (10_000,), (10_000, 5)))
+    assert few.count("async def") == 30 and "search(" not in few
+    assert 0 < some.count("async def") < 100 and all(f"get_record_{i}" in some for i in range(100))
+    assert "get_record" not in many and "books9900" in many
+    assert most.endswith("10,000 tools to search, on 2,000 servers.")
+    assert real_tokens(most) < real_tokens(many) < real_tokens(some) <= 2500
+
+
+def test_describing_10000_tools_declares_few():
+    with mock.patch.object(DeclarationWriter, "function", autospec=True, side_effect=DeclarationWriter.function) as spy:
+        describe(many_tools(10_000))
+    assert 0 < spy.call_count < 100
+
+
+def test_small_servers_are_declared_before_large_ones():
+    text = describe(many_tools(200, 200).extend([tracker_listing()]))
+    assert all(f"def {name}(" in text for name in TRACKER.tool_names("tracker"))
+
+
+def test_pinned_tools_are_declared_however_large_the_catalog():
+    catalog = many_tools(5000)
+    for options in ({}, {"tokens": 10}, {"max_chars": 2000}):
+        assert "def get_record_4321(" in describe(catalog, pinned=lambda tool: tool.name.endswith("_4321"), **options)
+
+
+def test_the_text_does_not_depend_on_which_server_started_first():
+    listings = [tracker_listing("b"), tracker_listing("a", "y"), tracker_listing("a", "x")]
+    assert describe(Catalog(listings)) == describe(Catalog(listings[::-1]))
+
+
+def test_many_accounts_cost_little_more_than_one():
+    text = describe(Catalog([tracker_listing("linear", f"team{i}") for i in range(200)]))
+    assert text.count("def get_issue") == 1
+    assert real_tokens(text) < real_tokens(describe(TRACKER)) + 150
+
+
+@pytest.mark.parametrize("catalog", [Catalog([]), TRACKER, many_tools(100), many_tools(3000, 3)])
+def test_within_a_clients_limit_servers_and_search_come_first(catalog):
+    text = describe(catalog, max_chars=2000, pinned=lambda tool: True)
+    servers, search, *_ = text.splitlines()
+    assert len(text) <= 2000 and "before any write" in text
+    assert (catalog.server_names() or ["none yet"])[0] in servers
+    assert search.startswith("search(")
+
+
+@pytest.mark.parametrize("language", SENTENCES)
+def test_the_budget_holds_in_other_languages(language):
+    listing = Listing("s", None, [{"name": f"t{i}", "description": SENTENCES[language] * 3} for i in range(60)])
+    assert 1200 < real_tokens(describe(Catalog([listing]))) <= 2500
+
+
+@needs_data
+def test_the_budget_holds_under_the_real_tokenizer():
+    rng, listings = random.Random(4), real_listings()
+    mixes = [[listing] for listing in listings] + [rng.sample(listings, count) for count in (2, 3, 5, 8, 20, 40, 82)]
+    for mix in mixes:
+        for tokens in (500, 2500):
+            assert real_tokens(describe(Catalog(mix), tokens=tokens)) <= tokens, [listing.server for listing in mix]
+
+
+def test_the_estimate_is_close_to_the_real_count():
+    texts = [
+        (ROOT / "src" / "pycodemode" / "wire.py").read_text(encoding="utf-8"),
+        (CASES / "tracker.json").read_text(encoding="utf-8"),
+        json.dumps(tracker().results),
+        describe(TRACKER),
+        "".join(SENTENCES.values()),
+    ]
+    for text in texts:
+        assert estimate_tokens(text) == pytest.approx(real_tokens(text), rel=0.2)
+    assert (estimate_tokens(""), estimate_tokens("\ud800")) == (0, 2)
+
+
+def test_nothing_is_announced_when_a_server_lists_the_same_tools_again():
+    assert announce(TRACKER, Catalog([tracker_listing()])) is None
+
+
+def test_an_announcement_declares_new_and_changed_tools_and_names_removed_ones():
+    before = Catalog([Listing("s", None, [{"name": "old"}, {"name": "same"}, {"name": "edited"}])])
+    after = Catalog(
+        [Listing("s", None, [{"name": "same"}, {"name": "edited", "description": "Now."}, {"name": "new"}])]
+    )
+    assert announce(before, after).splitlines() == [
+        *("New tools:", "# tools.s", "async def new(**others: Any)->Text: ..."),
+        *("Changed tools:", "# tools.s", "async def edited(**others: Any)->Text:", ' """Now."""'),
+        *("Removed tools:", "tools.s: old"),
+    ]
+
+
+def test_a_large_announcement_stays_short():
+    for count in (50, 5000):
+        text = announce(Catalog([]), many_tools(count))
+        assert "search(" in text and real_tokens(text) < 500
