@@ -10,21 +10,19 @@ import reprlib
 import sys
 from collections import UserString
 from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
-from decimal import Decimal
-from fractions import Fraction
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
 from pycodemode import wire
 
 _MISSING_VALUES = ("NaTType", "NAType")
-_ADDRESS_MODULES = ("ipaddress", "zoneinfo")
+# Known by module, since importing them all would slow every start.
+_TEXT_LIBRARIES = frozenset(("uuid", "pathlib", "ipaddress", "zoneinfo"))
+_NUMBER_LIBRARIES = frozenset(("decimal", "fractions"))
 
 
-def _number(value: Decimal | Fraction) -> int | float:
+def _number(value: Any) -> int | float:
     if value == value and abs(value) != float("inf"):
         if value == int(value):
             return int(value)
@@ -57,7 +55,7 @@ def _refuse(value: object) -> Any:
 def _plain(value: Any) -> Any:
     """One step towards JSON, for a value that the encoder does not know."""
     kind = type(value)
-    library = kind.__module__.partition(".")[0]
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if kind.__name__ in _MISSING_VALUES:
         raise ValueError(f"{value!r} has no JSON form; pass None for a missing value")
     if isinstance(value, (datetime.date, datetime.time)):
@@ -66,9 +64,9 @@ def _plain(value: Any) -> Any:
         return msgspec.to_builtins(datetime.timedelta(value.days, value.seconds, value.microseconds))
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, (UUID, PurePath, UserString)) or library in _ADDRESS_MODULES:
+    if isinstance(value, UserString) or libraries & _TEXT_LIBRARIES:
         return str(value)
-    if isinstance(value, (Decimal, Fraction)):
+    if libraries & _NUMBER_LIBRARIES:
         return _number(value)
     if isinstance(value, wire.Media):
         return base64.b64encode(value.data).decode()
@@ -78,7 +76,7 @@ def _plain(value: Any) -> Any:
         return _refuse(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if library in ("numpy", "pandas"):
+    if libraries & {"numpy", "pandas"}:
         return _from_data_library(value)
     if hasattr(kind, "model_dump"):
         return value.model_dump(by_alias=True)

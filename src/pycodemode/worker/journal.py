@@ -4,7 +4,7 @@ Nothing is matched by bare order, since two processes may run the same tasks in 
 is known by its content, and a reading of the clock or of entropy by the line that took it.
 """
 
-import hashlib
+from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -97,7 +97,7 @@ class Journal:
         self._seen.clear()
 
     def key(self, content: object) -> Key:
-        digest = hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()
+        digest = blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()
         self._seen[digest] += 1
         return digest, self._seen[digest]
 

@@ -56,6 +56,9 @@ class Pipe:
         self._socket = sock
         self._readable.register(sock, select.POLLIN)
 
+    def detach(self) -> None:
+        self._readable.unregister(self._socket)
+
     def send(self, message: wire.Message) -> None:
         """Queue a message. It leaves with the next `flush` or `wait` at the latest."""
         with self.sending:

@@ -120,6 +120,10 @@ class Origins:
     def begin(self) -> None:
         self.parsed = {}
 
+    def forget(self) -> None:
+        self._records.clear()
+        self._latest.clear()
+
     def note(self, path: wire.ToolPath, value: object) -> None:
         if path not in self._latest and len(self._latest) == _REMEMBERED_TOOLS:
             oldest = next(iter(self._latest))

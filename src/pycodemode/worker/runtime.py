@@ -2,12 +2,13 @@
 
 import mmap
 import pickle
+import select
 import socket
 import sys
 from collections.abc import Sequence
 
 from pycodemode import wire
-from pycodemode.worker import execution, loop, readings, results, snapshot
+from pycodemode.worker import execution, loop, readings, rehearsal, results, snapshot
 from pycodemode.worker.arguments import encode_value
 from pycodemode.worker.calls import calls
 from pycodemode.worker.execution import Execution
@@ -22,34 +23,52 @@ from pycodemode.worker.proxies import directory
 
 UNINTERRUPTIBLE = True
 
+_TEMPLATE_REHEARSALS = 9  # Python 3.11 specialises a function on its eighth call
+_SPARE_SECONDS = 0.02  # a worker that hears nothing for this long was forked ahead of need
+
 _language: Language
+_understudy: Language  # takes the rehearsals, so that the session sees no trace of them
 
 
 def prepare(imports: Sequence[str]) -> None:
     """Do all that workers can share. Raises what importing one of `imports` raises."""
-    global _language
+    global _language, _understudy
     readings.install()
     loop.install()
     results.watch_json_loads()
     execution.install()
     preload(imports)
-    _language = Language(HELPERS)
+    _understudy, _language = Language(HELPERS), Language(HELPERS)
     guard.install(_language.is_script_file)
-    execution.reserve.take()
+    streams = sys.stdout, sys.stderr
+    with mmap.mmap(-1, mmap.PAGESIZE) as printed:
+        output.attach(printed)
+        _rehearse(_TEMPLATE_REHEARSALS)
+    sys.stdout, sys.stderr = streams
+
+
+def _rehearse(times: int) -> None:
+    for _ in range(times):
+        with rehearsal.stage():
+            _run(_understudy, rehearsal.ORDER)
+    output.begin(0)
+    _language.enter()
 
 
 def serve(sock: socket.socket, printed: mmap.mmap) -> None:
     """Carry out the host's orders. The process exits when the host closes the pipe."""
-    pipe.attach(sock)
     output.attach(printed)
     vars(sys).update(stdout=stream, stderr=stream, __stdout__=stream, __stderr__=stream)
     _language.reseed()
+    if not select.select([sock], [], [], _SPARE_SECONDS)[0]:
+        _rehearse(1)
+    pipe.attach(sock)
     while True:
         order = pipe.next_order()
         if pipe.outcomes:
             calls.deliver_arrived()
         if isinstance(order, wire.Run):
-            _run(order)
+            _run(_language, order)
         elif isinstance(order, wire.Replay):
             _replay(order.data)
         elif isinstance(order, wire.Save):
@@ -61,9 +80,9 @@ def serve(sock: socket.socket, printed: mmap.mmap) -> None:
         del order  # it may be large, and the next may be long in coming
 
 
-def _run(order: wire.Run) -> None:
+def _run(language: Language, order: wire.Run) -> None:
     output.begin(order.output_chars)
-    script = _language.compile(order.code)
+    script = language.compile(order.code)
     go = _verdict() if order.hold else wire.Go(True)
     if script.faults or not go.proceed:
         pipe.send(wire.Done("rejected", faults=script.faults))
@@ -75,7 +94,7 @@ def _run(order: wire.Run) -> None:
     if go.record and (saved := _save()).data is not None:
         generators = readings.generator_states()
         journal.begin(Start(order.code, order.output_chars, saved.data, saved.kept, saved.lost, go.known, generators))
-    _execute(script)
+    _execute(language, script)
 
 
 def _verdict() -> wire.Go:
@@ -100,11 +119,11 @@ def _replay(data: bytes) -> None:
     directory.learn(start.known)
     readings.set_generator_states(start.generators)
     journal.begin(start, pause)
-    _execute(script)
+    _execute(_language, script)
 
 
-def _execute(script: Script) -> None:
-    run = Execution(_language, script)
+def _execute(language: Language, script: Script) -> None:
+    run = Execution(language, script)
     pipe.send(run.run())
     pipe.flush()
     run.release()
