@@ -4,21 +4,25 @@ A term's counts in a tool's fields are weighted, normalised for length and added
 word counts once however many fields repeat it. That is done when the index is built: a query only adds up postings.
 """
 
+import difflib
 import math
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 from rank_bm25 import BM25
 
 from .search_fields import FIELDS, texts_of
-from .search_terms import MAX_QUERY_CHARS, joined_terms, read_query, split, squash, terms_of
+from .search_terms import neighbours, read_query, split, squash, terms_of
 from .tool import Tool
 
 K1 = 2.0
+GUESS_WEIGHT = 0.5  # of a completion or a correction
+MAX_QUERY_CHARS = 4_000
 
 Scores = NDArray[np.float32]
 
@@ -45,22 +49,22 @@ class Index(BM25):  # type: ignore[misc]
         distinct[list({(tool.server, tool.name): number for number, tool in enumerate(corpus)}.values())] = True
         self.corpus_size = int(distinct.sum())
         self._terms, fields = _read_fields(corpus)
+        self._sorted_terms = sorted(self._terms)
 
         # A posting is the number `term * size + tool`, so that sorting groups them by term.
-        postings, weights, telling = [], [], []
+        postings, weights = [], []
         for field, (terms, lengths) in zip(FIELDS, fields, strict=True):
             found, counts = np.unique(terms * np.int64(size) + np.repeat(np.arange(size), lengths), return_counts=True)
-            average = lengths.sum() / max(np.count_nonzero(lengths), 1) or 1
+            average = lengths[distinct].sum() / max(np.count_nonzero(lengths[distinct]), 1) or 1
             norms = 1 - field.b + field.b * lengths / average
             postings.append(found)
             weights.append((field.weight * counts / norms[found % size]).astype(np.float32))
-            telling.append(field.tells_rarity)
         merged = np.unique(np.concatenate(postings))
         frequency, counted = np.zeros(len(merged), np.float32), np.zeros(len(merged), bool)
-        for found, weight, tells in zip(postings, weights, telling, strict=True):
+        for field, found, weight in zip(FIELDS, postings, weights, strict=True):
             places = np.searchsorted(merged, found)
             frequency[places] += weight
-            counted[places] |= tells
+            counted[places] |= field.tells_rarity
         self._postings = (merged % size).astype(np.int32)
         self._weights = frequency * (K1 + 1) / (frequency + K1)
         self._starts = np.searchsorted(merged, np.arange(len(self._terms) + 1) * size)
@@ -75,9 +79,20 @@ class Index(BM25):  # type: ignore[misc]
         number = self._terms.get(term)
         return None if number is None else int(self._frequencies[number])
 
+    def completions(self, term: str) -> list[str]:
+        """Terms that start with this one, as `postgresql` with `postgres`."""
+        return self._starting(term, 8) if len(term) >= 4 else []
+
+    def corrections(self, term: str) -> list[str]:
+        return difflib.get_close_matches(term, self._starting(term[0], 5_000), cutoff=0.8)
+
+    def _starting(self, start: str, limit: int) -> list[str]:
+        first = bisect_left(self._sorted_terms, start)
+        return [term for term in self._sorted_terms[first : first + limit] if term.startswith(start)]
+
     def get_scores(self, query: Sequence[dict[str, float]]) -> Scores:
         """A score for each tool. Each word of `query` maps its terms to their worth, rarity included."""
-        scores = np.zeros(len(self.tools), np.float32)
+        scores, matched = np.zeros((2, len(self.tools)), np.float32)
         for word in query:
             best = np.zeros_like(scores)
             for term, worth in word.items():
@@ -85,12 +100,14 @@ class Index(BM25):  # type: ignore[misc]
                     span = slice(self._starts[number], self._starts[number + 1])
                     np.maximum.at(best, self._postings[span], self._weights[span] * np.float32(worth))
             scores += best
-        return scores
+            matched += best > 0
+        # Each of a few keywords is meant, so matching them all counts for much; in a long sentence it does not.
+        return scores * matched ** (2 / max(len(query), 2))
 
     def named(self, query: str) -> Iterator[tuple[int, int]]:
         """The tools whose name or path the query is, each with 2 for the very spelling and 1 for another case style."""
         key = squash(query)
-        for number in {*self._named.get(key, ()), *self._named.get(key.removeprefix("tools"), ())} if key else ():
+        for number in {*self._named.get(key, ()), *self._named.get(key.removeprefix("tools"), ())}:
             tool = self.tools[number]
             spellings = tool.name, tool.python_name, tool.path, tool.path.removeprefix("tools.")
             yield number, 2 if query in spellings else 1
@@ -102,7 +119,13 @@ def rank(indexes: Sequence[Index], query: str) -> Iterator[Tool]:
     if query in ("", "*") or not indexes:
         yield from chain.from_iterable(index.tools for index in indexes)
         return
-    words = [weighed for word in read_query(query) if (weighed := _weigh(word, indexes))]
+    terms = read_query(query)
+    words = [worths for term, others in terms.items() if (worths := _weigh(term, others, indexes))]
+    if not words:  # perhaps a slip of spelling
+        words = [
+            _weigh(term, {close: GUESS_WEIGHT for index in indexes for close in index.corrections(term)}, indexes)
+            for term in islice(terms, 4)
+        ]
     parts = [index.get_scores(words) for index in indexes]
     lead = 1 + max(part.max(initial=0) for part in parts)
     for index, part in zip(indexes, parts, strict=True):
@@ -116,20 +139,21 @@ def rank(indexes: Sequence[Index], query: str) -> Iterator[Tool]:
             number -= len(index.tools)
 
 
-def _weigh(word: dict[str, float], indexes: Sequence[Index]) -> dict[str, float]:
-    """Multiply each term's weight by its rarity, and leave out those that no tool has."""
+def _weigh(term: str, others: dict[str, float], indexes: Sequence[Index]) -> dict[str, float]:
+    """What a match of a query's term, or of another in its place, is worth. Those that no tool has are left out."""
+    own = _rarity(term, indexes)
+    if not own:
+        others = {longer: GUESS_WEIGHT for index in indexes for longer in index.completions(term)} | others
+    # A rare stand-in must not outweigh the word itself.
+    worths = {other: weight * min(_rarity(other, indexes), own or math.inf) for other, weight in others.items()}
+    return {other: worth for other, worth in (worths | {term: own}).items() if worth}
+
+
+def _rarity(term: str, indexes: Sequence[Index]) -> float:
+    """0 for a term that no tool has, and above 0 even for one that all have, as in a catalog of one."""
+    counts = [count for index in indexes if (count := index.frequency(term)) is not None]
     size = sum(index.corpus_size for index in indexes)
-    weighed = {}
-    ceiling = math.inf
-    for position, (term, weight) in enumerate(word.items()):
-        counts = [count for index in indexes if (count := index.frequency(term)) is not None]
-        if counts:
-            # Above 0 even for a term that every tool has, as in a catalog of one.
-            rarity = min(math.log(1 + (size - sum(counts) + 0.5) / (sum(counts) + 0.5)), ceiling)
-            weighed[term] = weight * rarity
-            if position == 0:  # a rare synonym must not outweigh the word itself
-                ceiling = rarity
-    return weighed
+    return math.log((size + 1) / (sum(counts) + 0.5)) if counts else 0
 
 
 def _best_first(scores: Scores) -> Iterator[int]:
@@ -168,7 +192,7 @@ def _read_fields(tools: list[Tool]) -> tuple[dict[str, int], list[tuple[NDArray[
         for field, (terms, lengths), text in zip(FIELDS, fields, texts_of(tool), strict=True):
             found = list(chain.from_iterable(map(terms_of_word, split(text))))
             if field.is_name:
-                found = list({*found, *(numbers[term] for term in joined_terms(text))})
+                found = list({*found, *(numbers[both] for _, _, both in neighbours(text))})
             terms.fromlist(found)
             lengths.append(len(found))
     return dict(numbers), [(np.asarray(terms), np.asarray(lengths)) for terms, lengths in fields]

@@ -10,17 +10,20 @@ import Stemmer
 
 from .search_words import STOP_WORDS, SYNONYMS
 
-MAX_QUERY_CHARS = 4_000
 MAX_WORD_CHARS = 80
 
 SYNONYM_WEIGHT = 0.5
-JOINED_WEIGHT = 1.0
+JOINED_WEIGHT = 0.7
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+)
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _WORD = re.compile(rf"[\w\u0900-\u0963\u0970-\u0dff{_UNSPACED}]+")  # with the vowel signs of Indic scripts
-_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^A-Z_\d]+\d*|\d+")
+_PLURAL_ACRONYM = re.compile(r"(?<=[A-Z]{2})s(?![a-z])")  # the s of URLs
+_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^A-Z_\d]+\d*|\d+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 
@@ -37,7 +40,7 @@ def split(text: str) -> list[str]:
 
 def squash(name: str) -> str:
     """The same for a name in every case style."""
-    return _NOT_LETTERS.sub("", name).casefold()
+    return _NOT_LETTERS.sub("", name).casefold() or name
 
 
 def terms_of(word: str) -> list[str]:
@@ -54,29 +57,27 @@ def terms_of(word: str) -> list[str]:
     return terms
 
 
-def joined_terms(text: str) -> list[str]:
-    """Each two neighbouring words as one, so that `data dog` and `datadog` meet."""
-    parts = [part for word in split(text) if word.isascii() for part in _parts(word)]
-    return [_stem(first + second) for first, second in pairwise(parts)]
+def neighbours(text: str) -> list[tuple[str, str, str]]:
+    """The terms of each two neighbouring words, then of both as one, so that `data dog` and `datadog` meet."""
+    parts = [part for word in split(text) if word.isascii() and len(word) <= MAX_WORD_CHARS for part in _parts(word)]
+    return [(_stem(first), _stem(second), _stem(first + second)) for first, second in pairwise(parts)]
 
 
-def read_query(query: str) -> list[dict[str, float]]:
-    """For each word of a query, the terms that match it and how well. A tool scores by the best of them."""
-    query = query[:MAX_QUERY_CHARS]
-    terms = dict.fromkeys(term for word in split(query) for term in terms_of(word))
-    synonyms = _synonyms()
-    words = [
-        {term: 1.0} | {other: SYNONYM_WEIGHT for other in synonyms.get(term, ()) if other not in terms}
-        for term in terms
-    ]
-    return words + [{term: JOINED_WEIGHT} for term in dict.fromkeys(joined_terms(query)) if term not in terms]
+def read_query(query: str) -> dict[str, dict[str, float]]:
+    """Each term of a query, with the others that may stand in for it and how well."""
+    terms = [term for word in split(query) for term in terms_of(word)]
+    others: dict[str, dict[str, float]] = {term: {} for term in terms}
+    for term, found in others.items():
+        found.update((other, SYNONYM_WEIGHT) for other in _synonyms().get(term, ()) if other not in others)
+    for first, second, both in neighbours(query):
+        for term in {first, second} & others.keys():
+            if both not in others:
+                others[term][both] = JOINED_WEIGHT
+    return others
 
 
 def _parts(word: str) -> list[str]:
-    return [
-        part[:-1].casefold() if part[-1] == "s" and len(part) > 2 and part[:-1].isupper() else part.casefold()
-        for part in _PART.findall(word)
-    ]
+    return [part.casefold() for part in _PART.findall(_PLURAL_ACRONYM.sub("", word))]
 
 
 @cache
