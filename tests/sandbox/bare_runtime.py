@@ -10,7 +10,7 @@ from pycodemode import wire
 
 
 def prepare(imports):
-    """Besides modules, takes `no:CALL` for a kernel that lacks a system call, and `fake:CALL` for one that ignores it."""
+    """Besides modules, takes `no:CALL` for a kernel without a system call, and `fake:CALL` for one that skips it."""
     for name in imports:
         kind, _, call = name.partition(":")
         if not call:

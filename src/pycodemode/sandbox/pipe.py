@@ -7,11 +7,14 @@ import asyncio
 import contextlib
 import os
 import socket
+import struct
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
 
 from pycodemode import wire
+
+NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # an application may have made SIGPIPE fatal again
 
 _READ_BYTES = 120 * 2**10  # above 128 kB, malloc would map and unmap the buffer for each read
 _SEND_BUFFER_BYTES = 2**20
@@ -94,7 +97,11 @@ class Pipe:
     def _write(self, data: bytearray | memoryview, fd: int | None) -> int:
         """How much is dealt with. If any is, so is `fd`."""
         try:
-            sent = self._socket.send(data) if fd is None else socket.send_fds(self._socket, [data], [fd])
+            if fd is None:
+                sent = self._socket.send(data, NO_SIGNAL)
+            else:
+                rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd))
+                sent = self._socket.sendmsg([data], [rights], NO_SIGNAL)
         except BlockingIOError:
             return 0
         except OSError:

@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from time import monotonic
 
 from pycodemode import wire
 from pycodemode.errors import CodeModeError, SandboxError
@@ -13,7 +14,9 @@ from pycodemode.sandbox.template import Template, not_confined
 from pycodemode.sandbox.worker import Worker
 from pycodemode.worker import control
 
-SPARES = 8
+# The pool keeps one more for each session that had to wait, until things have been quiet for a while.
+FEWEST_SPARES, MOST_SPARES = 8, 48
+QUIET_SECONDS = 30
 # Forking competes for the processor, so it waits for the script that took a worker to finish.
 REFILL_SECONDS = 0.02
 WATCH_SECONDS = 0.25
@@ -28,10 +31,12 @@ class Pool:
         self._new_template = partial(Template, runtime, imports, memory_mb, confined)
         self._memory_mb = memory_mb
         self._template: Template | None = None
-        self._has_forked = False
+        self._may_restart = True
         self._closed = False
         self._workers: dict[int, Worker] = {}  # all that have not been reaped
         self._spares: deque[Worker] = deque()
+        self._wanted = FEWEST_SPARES
+        self._taken_at: float | None = None
         self._coming = 0  # ordered, and not yet ready
         self._takers: deque[asyncio.Future[Worker]] = deque()
         self._refill_timer: asyncio.TimerHandle | None = None
@@ -47,7 +52,8 @@ class Pool:
         while worker is None or not worker.alive:
             worker = await self._wait_for_worker()
         worker.on_exit = lambda cause: None
-        if self._has_forked and len(self._spares) + self._coming < SPARES // 2 <= len(self._workers):
+        is_first, self._taken_at = self._taken_at is None, monotonic()
+        if not is_first and len(self._spares) + self._coming < FEWEST_SPARES // 4:
             self._refill()
         elif self._refill_timer is None:
             self._refill_timer = asyncio.get_running_loop().call_later(REFILL_SECONDS, self._refill)
@@ -57,7 +63,7 @@ class Pool:
         """End the template and every worker, without calling their `on_exit`."""
         self._closed = True
         for worker in list(self._workers.values()):
-            worker.kill()
+            worker.close()
         if self._template:
             self._template_ended()
 
@@ -74,7 +80,6 @@ class Pool:
                 self._template = self._new_template()
             except OSError as error:
                 raise SandboxError(f"Could not start {sys.executable} for the sandbox: {error}") from error
-            self._has_forked = False
             self._order(1)
         return self._template
 
@@ -82,6 +87,7 @@ class Pool:
         self._running_template().listen(self._on_record, self._template_ended)
         taker: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
         self._takers.append(taker)
+        self._wanted = min(self._wanted + 1, MOST_SPARES)
         self._order(len(self._takers) - self._coming)
         try:
             return await taker
@@ -101,7 +107,7 @@ class Pool:
         if self._refill_timer:
             self._refill_timer.cancel()
             self._refill_timer = None
-        self._order(SPARES + len(self._takers) - len(self._spares) - self._coming)
+        self._order(self._wanted + len(self._takers) - len(self._spares) - self._coming)
 
     def _release(self, pid: int) -> None:
         if self._template and not self._closed:
@@ -119,7 +125,6 @@ class Pool:
             self._release(pid)  # it ends by itself, since its pipe is closed
             self._not_ready(SandboxError("Could not start a worker: too many open files. Raise `ulimit -n`."))
         else:
-            self._has_forked = True
             pipe, printed = descriptors
             worker = self._workers[pid] = Worker(pid, pipe, printed, self._memory_mb, self._release)
             worker.on_message = partial(self._on_ready, worker)
@@ -134,6 +139,7 @@ class Pool:
             self._not_ready(not_confined(ready.problem))
             return
         self._coming -= 1
+        self._may_restart = True
         worker.layers = ready.layers
         worker.on_message = lambda message: None
         worker.on_exit = partial(self._on_spare_exit, worker)
@@ -167,9 +173,13 @@ class Pool:
         self._watch_timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._watch)
         for worker in list(self._workers.values()):
             worker.watch()
+        if self._taken_at and monotonic() - self._taken_at > QUIET_SECONDS:
+            self._wanted = FEWEST_SPARES
+            while len(self._spares) > FEWEST_SPARES:
+                self._spares.pop().close()
 
     def _template_ended(self) -> None:
-        """Its workers end with it. One that had worked is replaced; one that never did would only fail again."""
+        """Its workers end with it. Those who wait get another template, unless the last restart was in vain."""
         assert self._template
         template, self._template = self._template, None
         for timer in (self._refill_timer, self._watch_timer):
@@ -183,10 +193,9 @@ class Pool:
         self._coming = 0
         error = template.end()
         for worker in workers.values():
-            if not worker.layers and self._closed:
-                worker.close()
             worker.end("ended with the process that had started it")
-        if self._takers and (self._has_forked or self._closed):
+        if self._takers and (self._closed or (self._may_restart and isinstance(error, SandboxError))):
+            self._may_restart = False
             try:
                 self._running_template().listen(self._on_record, self._template_ended)
             except SandboxError as failure:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from pycodemode.errors import CodeModeError, ConfigError, SandboxError
+from pycodemode.sandbox.pipe import NO_SIGNAL
 from pycodemode.worker import control
 
 _ENVIRONMENT = {
@@ -83,7 +84,7 @@ class Template:
 
     def _write(self) -> None:
         try:
-            del self._unsent[: self._socket.send(self._unsent)]
+            del self._unsent[: self._socket.send(self._unsent, NO_SIGNAL)]
         except BlockingIOError:
             pass
         except OSError:  # it has ended, as the reader is about to find
@@ -103,7 +104,8 @@ class Template:
             return
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        on_record(*control.RECORD.unpack(record), descriptors)
+        kind, pid, number = control.RECORD.unpack(record)
+        on_record(kind, pid, number, descriptors)
 
     def end(self) -> CodeModeError:
         """End the template and all its workers. Returns what to raise if it was not meant to end."""

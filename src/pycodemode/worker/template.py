@@ -3,7 +3,8 @@
 It is not confined, so it runs no script, and reads nothing from a worker but the names of library files.
 """
 
-import contextlib
+import _socket
+import ctypes
 import gc
 import importlib
 import mmap
@@ -18,6 +19,7 @@ from typing import NoReturn
 
 from pycodemode import wire
 from pycodemode.worker import confine, control
+from pycodemode.worker.confine.base import Confinement
 
 # Stacks count towards the memory limit, and the usual 8 MB would leave room for few threads.
 THREAD_STACK_BYTES = 2 * 2**20
@@ -25,9 +27,12 @@ HOST_CHECK_SECONDS = 0.5
 
 Serve = Callable[[socket.socket, mmap.mmap], None]
 
+_libc_fork = ctypes.PyDLL(None, use_errno=True).fork
+
 
 def main(host_pid: int, runtime: str, imports: Sequence[str], memory_mb: int, confined: bool) -> NoReturn:
     host = socket.socket(fileno=os.dup(0))
+    host.setblocking(True)
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -35,7 +40,10 @@ def main(host_pid: int, runtime: str, imports: Sequence[str], memory_mb: int, co
     signal.signal(wire.INTERRUPT, signal.SIG_IGN)
     _end_with(host_pid)
 
+    # asyncio would load OpenSSL, for a network that workers do not have.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
     module = importlib.import_module(runtime)
+    del sys.modules["ssl"]
     try:
         module.prepare(imports)
     except Exception as error:
@@ -53,7 +61,9 @@ def main(host_pid: int, runtime: str, imports: Sequence[str], memory_mb: int, co
     gc.freeze()
     gc.enable()
     try:
-        Template(host, confinement, module.serve).run()
+        Template(
+            host, confinement, module.serve, os.fork if imports or threading.active_count() > 1 else _bare_fork
+        ).run()
     finally:
         _end_all()
 
@@ -72,18 +82,36 @@ def _end_all() -> NoReturn:
 def _end_with(host_pid: int) -> None:
     """The host's death closes the socket, but a fork of the host may hold it open, and an import may hang."""
 
+    template_pid = os.getpid()
+
     def check(*_: object) -> None:
-        if os.getppid() != host_pid:
+        if os.getpid() == template_pid and os.getppid() != host_pid:
             _end_all()
 
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, HOST_CHECK_SECONDS, HOST_CHECK_SECONDS)
 
 
+def _bare_fork() -> int:
+    """`os.fork` without its hooks, which make a worker copy a fifth more pages.
+
+    Those of the standard library mend other threads' state and reseed `random`, which the runtime does anyway.
+    """
+    pid: int = _libc_fork()
+    if pid < 0:
+        raise OSError(ctypes.get_errno(), "fork")
+    return pid
+
+
+def _socket_pair(kind: int) -> list[int]:
+    return [end.detach() for end in _socket.socketpair(socket.AF_UNIX, kind)]
+
+
 class Template:
     """Obeys the host until it goes away."""
 
-    def __init__(self, host: socket.socket, confinement: confine.Confinement, serve: Serve) -> None:
+    def __init__(self, host: socket.socket, confinement: Confinement, serve: Serve, fork: Callable[[], int]) -> None:
+        self._fork = fork
         self._host = host
         self._confinement = confinement
         self._serve = serve
@@ -91,20 +119,20 @@ class Template:
         self._ordered = 0
         self._unreaped: list[int] = []
         self._received = bytearray()
-        self._borrowers: dict[int, socket.socket] = {}
+        self._lenders: dict[int, socket.socket] = {}
         self._poll = select.poll()
         self._poll.register(host, select.POLLIN)
 
     def run(self) -> None:
         while True:
             for descriptor, _ in self._poll.poll(0 if self._ordered else 1 if self._unreaped else None):
-                if descriptor in self._borrowers:
+                if descriptor in self._lenders:
                     self._lend(descriptor)
                 elif not self._read_orders():
                     return
             if self._ordered:
                 self._ordered -= 1
-                self._fork()
+                self._fork_worker()
             if self._unreaped:
                 self._unreaped = [pid for pid in self._unreaped if not self._reap(pid)]
 
@@ -127,42 +155,43 @@ class Template:
         return bool(reaped)
 
     def _lend(self, descriptor: int) -> None:
-        if not self._confinement.lend(self._borrowers[descriptor]):
+        if not self._confinement.lend(self._lenders[descriptor]):
             self._poll.unregister(descriptor)
-            self._borrowers.pop(descriptor).close()
+            self._lenders.pop(descriptor).close()
 
-    def _fork(self) -> None:
-        with contextlib.ExitStack() as opened:
-            try:
-                host_end, worker_end = map(opened.enter_context, socket.socketpair())
-                printed = control.anonymous_file("printed")
-                opened.callback(os.close, printed)
-                os.ftruncate(printed, wire.PRINTED_BYTES)
-                lender = borrower = None
-                if self._confinement.lends_files:
-                    lender, borrower = socket.socketpair(type=socket.SOCK_SEQPACKET)
-                    opened.enter_context(borrower)
-                pid = os.fork()
-            except OSError as error:
-                self._host.sendall(control.RECORD.pack(control.NOT_FORKED, 0, error.errno))
-                return
+    def _fork_worker(self) -> None:
+        opened: list[int] = []  # bare descriptors: each page touched here is one more that a worker does not share
+        try:
+            opened += _socket_pair(socket.SOCK_STREAM)
+            opened.append(control.anonymous_file("printed"))
+            host_end, worker_end, printed = opened
+            os.ftruncate(printed, wire.PRINTED_BYTES)
+            if self._confinement.lends_files:
+                opened += _socket_pair(socket.SOCK_SEQPACKET)
+            pid = self._fork()
+        except OSError as error:
+            self._host.sendall(control.RECORD.pack(control.NOT_FORKED, 0, error.errno))
+        else:
             if pid == 0:
                 try:
-                    self._become_worker(worker_end, printed, borrower)
+                    self._become_worker(worker_end, printed, *opened[4:])
                 finally:
                     os._exit(1)
-            socket.send_fds(self._host, [control.RECORD.pack(control.FORKED, pid, 0)], [host_end.fileno(), printed])
-        if lender:
-            lender.setblocking(False)
-            self._borrowers[lender.fileno()] = lender
-            self._poll.register(lender, select.POLLIN)
+            socket.send_fds(self._host, [control.RECORD.pack(control.FORKED, pid, 0)], [host_end, printed])
+            if self._confinement.lends_files:
+                lender = socket.socket(fileno=opened.pop(3))
+                lender.setblocking(False)
+                self._lenders[lender.fileno()] = lender
+                self._poll.register(lender, select.POLLIN)
+        for descriptor in opened:
+            os.close(descriptor)
 
-    def _become_worker(self, pipe: socket.socket, printed_file: int, borrower: socket.socket | None) -> None:
+    def _become_worker(self, pipe_end: int, printed_file: int, borrower: int | None = None) -> None:
         """Nothing here may read the pipe: a script could already be waiting in it."""
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        pipe = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, pipe_end)
         printed = mmap.mmap(printed_file, wire.PRINTED_BYTES)
         try:
-            ready = wire.Ready(self._confinement.enter(self._pid, pipe, borrower))
+            ready = wire.Ready(self._confinement.enter(self._pid, pipe_end, borrower))
         except OSError as error:
             ready = wire.Ready([], problem=str(error))
         frame = bytearray()

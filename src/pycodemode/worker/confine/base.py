@@ -33,13 +33,13 @@ class Confinement:
             most = min(most, present)
         self._limits.append((kind, (most, most)))
 
-    def enter(self, template_pid: int, pipe: socket.socket, borrower: socket.socket | None) -> list[str]:
+    def enter(self, template_pid: int, pipe: int, borrower: int | None) -> list[str]:
         """Confine this process and prove it. Returns the layers that hold, or raises `OSError`."""
         for kind, limits in self._limits:
             resource.setrlimit(kind, limits)
         self.restrict(template_pid, borrower)
         first = 3
-        for kept in sorted((pipe.fileno(), borrower.fileno())) if borrower else (pipe.fileno(),):
+        for kept in sorted((pipe, borrower)) if borrower else (pipe,):
             os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, self._descriptor_ceiling)
@@ -47,7 +47,7 @@ class Confinement:
             self._prove(template_pid)
         return list(self.layers)
 
-    def restrict(self, template_pid: int, borrower: socket.socket | None) -> None:
+    def restrict(self, template_pid: int, borrower: int | None) -> None:
         """Apply the kernel's layers."""
 
     def lend(self, lender: socket.socket) -> bool:

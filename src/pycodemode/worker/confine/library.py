@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterable
+from importlib.machinery import ModuleSpec, PathFinder
 
 _SYSTEM = (
     "/lib",
@@ -19,6 +21,24 @@ _SYSTEM = (
 )
 
 
+class _Installed:
+    """Finds the readable modules of a folder that a worker cannot list."""
+
+    _specs: dict[str, ModuleSpec] = {}
+
+    @classmethod
+    def remember(cls, folder: str, file_names: set[str]) -> None:
+        for name in {file_name.partition(".")[0] for file_name in file_names} - {""}:
+            if spec := PathFinder.find_spec(name, [folder]):
+                cls._specs.setdefault(name, spec)
+        if cls._specs and cls not in sys.meta_path:
+            sys.meta_path.append(cls)
+
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return cls._specs.get(name)
+
+
 def library_paths() -> list[str]:
     """Real paths of files and folders, none inside another.
 
@@ -30,7 +50,9 @@ def library_paths() -> list[str]:
         if os.path.basename(entry) in ("site-packages", "dist-packages", "lib-dynload"):
             paths.add(entry)
         elif not is_within(entry, paths):
-            paths.update(_installed_in(entry))
+            installed = _installed_in(entry)
+            paths.update(os.path.join(entry, name) for name in installed)
+            _Installed.remember(entry, installed)
     for name, module in list(sys.modules.items()):
         spec = None if "." in name else getattr(module, "__spec__", None)
         if spec and spec.has_location and not is_within(spec.origin, paths):
@@ -44,7 +66,7 @@ def library_paths() -> list[str]:
     return outermost
 
 
-def is_within(path: str, folders: "set[str] | list[str]") -> bool:
+def is_within(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(folder + os.sep) for folder in folders)
 
 
@@ -58,4 +80,4 @@ def _installed_in(folder: str) -> set[str]:
         if entry.endswith(".dist-info") and os.path.isfile(record):
             with open(record, encoding="utf-8") as lines:
                 names.update(line.partition(",")[0].partition("/")[0] for line in lines)
-    return {os.path.join(folder, name) for name in names - {"", ".", "..", "\n", "__pycache__"}}
+    return names - {"", ".", "..", "\n", "__pycache__"}

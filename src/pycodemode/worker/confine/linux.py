@@ -17,7 +17,7 @@ from pycodemode.worker.confine.seccomp import ALLOW, TRAP, Filter, Rule, fail, w
 # Each acts only on the process itself, or on a descriptor that it already has.
 _HARMLESS = """
 read write readv writev pread64 pwrite64 lseek fstat ftruncate fsync fdatasync getdents64 close close_range
-dup dup2 dup3 pipe2 eventfd2 sendto recvfrom sendmsg recvmsg shutdown getsockname getpeername getsockopt
+dup dup2 dup3 pipe2 eventfd2 recvfrom recvmsg shutdown getsockname getpeername getsockopt
 poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
 brk munmap mremap mprotect madvise futex set_robust_list rseq sched_yield exit exit_group
 rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending sigaltstack restart_syscall pause
@@ -33,6 +33,7 @@ _THREAD_FLAGS = 0x00010F00  # CLONE_VM, FS, FILES, SIGHAND and THREAD
 _THREAD_OPTIONS = 0x017C0000  # CLONE_SYSVSEM, SETTLS, DETACHED, and those that store or clear the thread's id
 _FIONBIO, _FIONCLEX, _FIOCLEX = 0x5421, 0x5450, 0x5451
 _M_ARENA_MAX = -8
+_SIGKILL = signal.SIGKILL.value
 
 
 def worker_rules(has_landlock: bool) -> dict[str, Rule]:
@@ -54,6 +55,8 @@ def worker_rules(has_landlock: bool) -> dict[str, Rule]:
         "ioctl": when(1, [_FIONBIO, _FIONCLEX, _FIOCLEX], ALLOW, fail(errno.ENOTTY)),
         # An event loop needs a pair. One of datagram sockets could send to any address.
         "socketpair": when(0, [socket.AF_UNIX], when(1, [socket.SOCK_STREAM], ALLOW, _DENY, mask=0xF), _DENY),
+        "sendto": when(3, [0], ALLOW, _DENY, mask=socket.MSG_OOB),
+        "sendmsg": when(2, [0], ALLOW, _DENY, mask=socket.MSG_OOB),
         "prlimit64": when(0, [0], ALLOW, _DENY),
         "sched_getaffinity": when(0, [0], ALLOW, _DENY),
     }
@@ -72,8 +75,8 @@ class Limited(Confinement):
         self.limit(resource.RLIMIT_AS, template_bytes + wire.PRINTED_BYTES + memory_mb * 2**20)
         self._prctl = kernel.libc.prctl
 
-    def restrict(self, template_pid: int, borrower: socket.socket | None) -> None:
-        self._prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL.value)
+    def restrict(self, template_pid: int, borrower: int | None) -> None:
+        self._prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
         if os.getppid() != template_pid:
             raise OSError("the template has ended")
 
@@ -92,9 +95,10 @@ class Confined(Limited):
         self._path_calls = paths.PathCalls()
         super().__init__(memory_mb)
 
-    def restrict(self, template_pid: int, borrower: socket.socket | None) -> None:
+    def restrict(self, template_pid: int, borrower: int | None) -> None:
         super().restrict(template_pid, borrower)
-        self._path_calls.borrower = borrower
+        if borrower:
+            self._path_calls.borrower = socket.socket(fileno=borrower)
         if self._ruleset:
             self._ruleset.enforce()
         self._filter.enforce()

@@ -36,7 +36,7 @@ class Confined(Confinement):
             (allow file-read* file-map-executable {beneath(library_paths())})
         """
 
-    def restrict(self, template_pid: int, borrower: socket.socket | None) -> None:
+    def restrict(self, template_pid: int, borrower: int | None) -> None:
         enforce(self._profile)
 
     def reach_network(self) -> None:
