@@ -133,7 +133,7 @@ class Checker:
     def _dispatch(self) -> None:
         waiting = self._waiting
         while waiting and not self._processes:
-            waiting.popleft().finish(_unchecked("the checker could not start"))
+            waiting.popleft().finish(Report.unchecked("the checker could not start"))
         for process in self._processes:
             while waiting and process.is_idle:
                 if not (job := waiting.popleft()).report.done():
@@ -207,7 +207,7 @@ class _Process:
         self._socket.close()
         self.child.kill()
         if self._job:
-            self._job.finish(_unchecked(why))
+            self._job.finish(Report.unchecked(why))
         self._checker._remove(self)
 
     def _read(self) -> None:
@@ -229,10 +229,8 @@ class _Process:
             self._rest()
         elif job is None:
             raise EOFError
-        elif isinstance(message, Find):
-            self._send(_find(job.catalog, message.path))
-        elif isinstance(message, Fetch):
-            self._send(Source(_resolve(job.catalog, message.path).stub))
+        elif isinstance(message, Find | Fetch):
+            self._send(answer(message, job.catalog))
         else:
             job.finish(message)
             self._rest()
@@ -272,10 +270,6 @@ def _command(descriptor: int) -> list[str]:
     return [sys.executable, "-I", "-S", *options, "-c", _BOOT, *arguments]
 
 
-def _unchecked(why: str) -> Report:
-    return Report(failure=why, open_ended=True, at_large=True, forget=True)
-
-
 def _resolve(catalog: Catalog, path: ToolPath) -> Tool:
     return catalog.resolve(path.server or "", path.account, path.tool or "")
 
@@ -284,7 +278,10 @@ def _path(tool: Tool) -> ToolPath:
     return ToolPath(tool.python_server, tool.account, tool.python_name)
 
 
-def _find(catalog: Catalog, path: ToolPath) -> Found:
+def answer(question: Find | Fetch, catalog: Catalog) -> Found | Source:
+    path = question.path
+    if isinstance(question, Fetch):
+        return Source(_resolve(catalog, path).stub)
     try:
         if path.tool is None:
             catalog.lookup(path.server or "", path.account)
@@ -295,8 +292,6 @@ def _find(catalog: Catalog, path: ToolPath) -> Found:
     return Found(
         _path(tool),
         stub_key=tool.stub_key,
-        title=tool.python_name,
-        defaults=[name for name, parameter in tool.parameters.items() if parameter.has_default],
         spellings={parameter.name: name for name, parameter in tool.parameters.items() if parameter.name != name},
-        takes_other_arguments=tool.takes_other_arguments,
+        is_closed=tool.input_schema.get("additionalProperties") is False,
     )

@@ -29,7 +29,8 @@ class Memory(msgspec.Struct, frozen=True):
     """Immutable; `Memory()` is a new session's."""
 
     variables: dict[str, Variable | None] = {}
-    keys: frozenset[str] = frozenset()
+    written: frozenset[str] = frozenset()
+    tested: frozenset[str] = frozenset()
     loosened: frozenset[str] = frozenset()
     # Tools that any later script may reach without naming them, say through an object's method.
     at_large: frozenset[ToolPath] = frozenset()
@@ -59,13 +60,14 @@ class Memory(msgspec.Struct, frozen=True):
     def request(self, code: str, catalog_version: int) -> Check:
         """The request for a script, with only as much of this memory as it can touch."""
         variables: dict[str, Variable | None] = {}
-        words = unseen = words_of(code) if self.variables else set()
+        words = unseen = words_of(code)
         while unseen:
             found = {word: self.variables[word] for word in unseen if word in self.variables}
             variables |= found
             unseen = {word for held in found.values() if held for word in held.words} - words
             words = words | unseen
-        return Check(code, catalog_version, variables, list(words & self.keys), list(self.loosened))
+        written, tested = list(words & self.written), list(words & self.tested)
+        return Check(code, catalog_version, variables, written, tested, list(self.loosened))
 
     def after_ok(self, report: Report) -> "Memory":
         return self._after(report, report.at_end)
@@ -81,7 +83,8 @@ class Memory(msgspec.Struct, frozen=True):
     def _after(self, report: Report, changes: Mapping[str, Variable | None]) -> "Memory":
         return Memory(
             dict.fromkeys([*self.variables, *changes]) if report.forget else {**self.variables, **changes},
-            _with(self.keys, report.keys),
+            _with(self.written, report.written),
+            _with(self.tested, report.tested),
             _with(self.loosened, report.loosened),
             self.at_large.union(report.named) if report.at_large else self.at_large,
             self.open_ended or (report.at_large and report.open_ended),

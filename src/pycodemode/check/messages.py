@@ -10,6 +10,8 @@ from pycodemode.wire import Fault, Message, ToolPath
 
 # Seconds for one script, once the process has started.
 TIME_LIMIT = 10
+# A process that is still busy after this long has lost its host, and ends itself.
+ORPHAN_SECONDS = 30
 
 
 class Variable(msgspec.Struct, frozen=True, array_like=True):
@@ -28,7 +30,8 @@ class Check(Message):
     code: str
     catalog_version: int
     variables: dict[str, Variable | None]
-    keys: list[str]
+    written: list[str]
+    tested: list[str]
     loosened: list[str]
 
 
@@ -39,10 +42,8 @@ class Found(Message):
     problem: str | None = None
     accounts: list[str] = []
     stub_key: str = ""
-    title: str = ""
-    defaults: list[str] = []  # parameters that the bridge fills in
     spellings: dict[str, str] = {}  # Python names by the server's own, where they differ
-    takes_other_arguments: bool = False
+    is_closed: bool = False  # its schema forbids other arguments
 
 
 class Source(Message):
@@ -75,10 +76,15 @@ class Report(Message):
     at_large: bool = False  # it left a way to its tools where later checks cannot follow
     at_end: dict[str, Variable | None] = {}
     on_the_way: dict[str, Variable | None] = {}  # for names that held something else before the end
-    keys: list[str] = []  # words of the keys that it set or tested for
+    written: list[str] = []  # the words of the keys that it set on results
+    tested: list[str] = []  # and of those that it tested for
     loosened: list[str] = []  # types of results that it changed in unknown ways
     forget: bool = False  # it may have bound any name
     failure: str | None = None
+
+    @classmethod
+    def unchecked(cls, why: str) -> "Report":
+        return cls(failure=why, open_ended=True, at_large=True, forget=True)
 
 
 FromHost = Check | Found | Source

@@ -1,19 +1,64 @@
-"""The check's own process."""
+"""The check's own process: it answers one script at a time, and ends when the host closes the socket."""
 
+import gc
+import signal
 import socket
+import sys
+import warnings
 
 from pycodemode.check import messages
-from pycodemode.wire import FrameReader, write_frame
+from pycodemode.check.messages import Check, Report, Started
+from pycodemode.wire import FrameReader, Message, write_frame
+
+_RECURSION_LIMIT = 5_000
+_YOUNG_OBJECTS = 5_000  # between collections
+_COLLECTIONS = 200  # between full ones
+
+
+class _Pipe:
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._reader = FrameReader(messages.PROCESS_DECODER)
+
+    def ask(self, message: Message) -> messages.FromHost:
+        self.send(message)
+        return self.receive()
+
+    def send(self, message: Message) -> None:
+        frame = bytearray()
+        write_frame(message, frame)
+        self._socket.sendall(frame)
+
+    def receive(self) -> messages.FromHost:
+        while data := self._socket.recv(65536):
+            for message in self._reader.feed(data):  # the host sends one at a time
+                return message
+        sys.exit()
 
 
 def main(descriptor: int) -> None:
-    pipe = socket.socket(fileno=descriptor)
-    reader = FrameReader(messages.PROCESS_DECODER)
-    buffer = bytearray()
-    write_frame(messages.Started(), buffer)
-    pipe.sendall(buffer)
-    while data := pipe.recv(65536):
-        for _ in reader.feed(data):
-            buffer.clear()
-            write_frame(messages.Report(open_ended=True, forget=True), buffer)
-            pipe.sendall(buffer)
+    gc.disable()  # before mypy loads; garbage is collected between scripts, after answering
+    from pycodemode.check.analysis import analyse
+    from pycodemode.check.directory import Directory
+    from pycodemode.check.engine import Engine
+    from pycodemode.check.values import constant
+
+    warnings.simplefilter("ignore")
+    pipe = _Pipe(descriptor)
+    engine = Engine()
+    directory = Directory(engine, pipe.ask)
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    gc.freeze()
+    pipe.send(Started())
+    while isinstance(check := pipe.receive(), Check):
+        signal.alarm(messages.ORPHAN_SECONDS)
+        try:
+            pipe.send(analyse(check, directory))
+        except RecursionError:
+            pipe.send(Report.unchecked("it is nested too deeply"))
+        signal.alarm(0)
+        constant.cache_clear()
+        engine.trim()
+        young, collections, _ = gc.get_count()
+        if young > _YOUNG_OBJECTS:
+            gc.collect(2 if collections > _COLLECTIONS else 0)

@@ -1,0 +1,73 @@
+"""Checks one script.
+
+The first walk takes the script at its word, and is all that a correct script usually needs. If it finds faults, the
+script is walked again with everything learnt so far, such as keys set further down and values that go round a loop.
+A fault counts only when two walks in a row agree.
+"""
+
+import ast
+
+from pycodemode.check.directory import Directory
+from pycodemode.check.findings import Findings
+from pycodemode.check.memory import words_of
+from pycodemode.check.messages import Check, Report
+from pycodemode.check.recall import Packer, Recall
+from pycodemode.check.statements import Walk
+from pycodemode.check.values import TEXT
+from pycodemode.wire import Fault, ToolPath
+
+_MOST_WALKS = 5
+_MOST_FAULTS = 30
+
+
+def analyse(check: Check, directory: Directory) -> Report:
+    directory.begin(check.catalog_version)
+    try:
+        tree = ast.parse(check.code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return Report()  # the worker refuses it, and says why
+    findings = Findings(check, tree)
+    recall = Recall(check, directory, findings)
+    walk = Walk(directory, findings, recall.scope)
+    before = None
+    for _ in range(_MOST_WALKS):
+        walk.run_script(tree, recall.functions)
+        if not findings.faults or findings.faults == before:
+            break
+        before = findings.faults
+    named = [tool.found.path for tool in directory.named]
+    if findings.faults:
+        return Report(_in_order(findings), _concerned(findings, directory), named)
+    packer = Packer(check.code, recall, directory, findings)
+    at_end, on_the_way = packer.changes()
+    open_ended = findings.is_dynamic or any(reach.path.tool is None for reach in directory.escaped)
+    return Report(
+        named=named,
+        open_ended=open_ended,
+        at_large=open_ended or walk.at_large or packer.at_large or bool(directory.escaped),
+        at_end=at_end,
+        on_the_way=on_the_way,
+        written=_words(findings.written),
+        tested=_words(findings.tested | findings.probed),
+        loosened=list(findings.loosened | findings.handed if findings.is_blind else findings.loosened),
+        forget=findings.is_dynamic,
+    )
+
+
+def _words(keys: set[str]) -> list[str]:
+    return list(words_of(" ".join(keys))) if keys else []
+
+
+def _in_order(findings: Findings) -> list[Fault]:
+    faults = sorted(findings.faults, key=lambda fault: fault.line)
+    if len(faults) > _MOST_FAULTS:
+        faults[_MOST_FAULTS:] = [Fault(faults[_MOST_FAULTS].line, "More faults follow from here on.")]
+    return [Fault(fault.line, fault.message.encode(errors="replace").decode()) for fault in faults]
+
+
+def _concerned(findings: Findings, directory: Directory) -> list[ToolPath]:
+    paths = [directory.origins.get(about) if isinstance(about, str) else about for about in findings.about]
+    if TEXT.cls in findings.about:  # Text does not say which tool gave it
+        texts = [tool.found.path for tool in directory.named if directory.stub(tool).result is TEXT]
+        paths += texts if len(texts) == 1 else []
+    return [path for path in paths if path and path.tool]

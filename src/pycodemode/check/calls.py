@@ -1,0 +1,228 @@
+"""Calls of tools and of the script's own functions, and the paths that lead to tools."""
+
+import ast
+from abc import abstractmethod
+
+from pycodemode.check.arguments import Judge
+from pycodemode.check.directory import Directory, Reach
+from pycodemode.check.findings import IT, Findings, Frame, Slip
+from pycodemode.check.library import HELPERS, LibraryCalls
+from pycodemode.check.results import ITERATOR, TUPLE
+from pycodemode.check.scopes import Scope
+from pycodemode.check.values import (
+    NONE,
+    NOTHING,
+    STR,
+    UNKNOWN,
+    Arguments,
+    Either,
+    Function,
+    FunctionNode,
+    Items,
+    Library,
+    Partial,
+    Table,
+    Value,
+    constant,
+    join,
+    join_all,
+    members,
+    text_of,
+)
+from pycodemode.wire import ToolPath
+
+_MOST_NESTED_CALLS = 8
+_MAPPING_METHODS = ("items", "keys", "values", "get")
+
+
+class Calls(LibraryCalls):
+    """A function is walked once for each place that calls it, with that call's arguments."""
+
+    def __init__(self, directory: Directory, findings: Findings, scope: Scope) -> None:
+        super().__init__(directory, findings, scope)
+        self.judge = Judge(findings, self.results)
+        self.tool_uses = 0
+        self.fuel = 0  # lines of function bodies that may still be walked for calls
+
+    @abstractmethod
+    def run_body(self, node: FunctionNode) -> None: ...
+
+    def attribute(self, value: Value, name: str, node: ast.expr, subject: ast.expr) -> Value:
+        return self.results.each(value, self.attribute_of, name, node, subject)
+
+    def attribute_of(self, value: Value, name: str) -> Value:
+        if type(value) is Reach:
+            if value.path.tool is not None or name.startswith("__"):
+                return UNKNOWN
+            below = self.directory.below(value, name)
+            if below.found.problem and name in _MAPPING_METHODS and value.path.account is None:
+                return Partial(Library(f"tools.{name}"), Arguments([value]))
+            return self._reach(below, name, "AttributeError")
+        if type(value) is Library:
+            return Library(f"{value.name}.{name}")
+        found = self.results.attribute(value, name, False)
+        if found is UNKNOWN and isinstance(value, Items | Table | Partial | Function) and name != "__name__":
+            value.escape()  # with its bound method
+        return found
+
+    def below(self, group: Value, key: Value) -> Value:
+        """`group[key]`, where the key may name a server, an account or a tool."""
+        if type(group) is not Reach or group.path.tool is not None:
+            return self.results.index_one(group, key)
+        accounts = self.directory.accounts(group)
+        name = text_of(key)
+        if name is None:
+            if not accounts:
+                group.escape()
+            return _any_of(accounts)
+        if accounts:
+            account = self.directory.find(ToolPath(group.path.server, name))
+            if not account.found.problem or self.directory.below(group, name).found.problem:
+                return self._reach(account, name, "KeyError")
+        return self._reach(self.directory.below(group, name), name, "KeyError")
+
+    def _reach(self, reach: Reach, name: str, raises: str) -> Value:
+        self.tool_uses += 1
+        found = reach.found
+        if found.problem is None:
+            if reach.path.tool is not None:
+                self.directory.named[reach] = None
+            return reach
+        path = reach.path
+        if any(
+            {path.server, path.account, name} & {tested, tested.rpartition(".")[2]} for tested in self.findings.tested
+        ):
+            return UNKNOWN
+        return Slip(found.problem, found.path if found.path.tool else None, found.path.tool or name, raises)
+
+    def call(self, callee: Value, given: Arguments, node: ast.Call) -> Value:
+        if type(callee) is Library:
+            if callee.name.startswith("tools."):
+                return self._list_accounts(callee.name, given)
+            return self.call_library(callee.name, given, node)
+        if type(callee) is Function:
+            return self.follow(callee, given, node)
+        if type(callee) is Reach:
+            return self._call_tools([callee], given, node)
+        if type(callee) is Partial:
+            first = callee.arguments
+            positional, named = first.positional + given.positional, first.named | given.named
+            return self.call(
+                callee.callee, Arguments(positional, named, given.starred, first.spread + given.spread), node
+            )
+        if type(callee) is Either and callee.members:
+            tools = [member for member in callee.members if type(member) is Reach]
+            others = [member for member in callee.members if type(member) is not Reach and member is not NONE]
+            outcomes = [self.call(other, given, node) for other in others]
+            return join_all([*outcomes, self._call_tools(tools, given, node, not others) if tools else NOTHING])
+        if callee is NONE:
+            return NOTHING
+        return (
+            UNKNOWN if getattr(node.func, "id", None) in HELPERS and callee is not UNKNOWN else self.call_unknown(given)
+        )
+
+    def _list_accounts(self, method: str, given: Arguments) -> Value:
+        group = given.positional[0]
+        assert isinstance(group, Reach)
+        if method == "tools.keys":
+            return Items(ITERATOR, [STR])
+        account = self.below(group, UNKNOWN)
+        if method == "tools.get":
+            return join_all([account, *given.positional[2:]])
+        return Items(ITERATOR, [Items(TUPLE, [STR, account], True) if method == "tools.items" else account])
+
+    def _call_tools(self, tools: list[Reach], given: Arguments, node: ast.Call, is_sure: bool = True) -> Value:
+        """A call of any one of these. It is at fault only if it suits none."""
+        self.tool_uses += 1
+        result: Value = NOTHING
+        fewest = None
+        for tool in tools:
+            if tool.path.tool is None:
+                if not isinstance(node.func, ast.Attribute):
+                    tool.escape()
+                    return self.call_unknown(given)
+                self.findings.report(Slip(f"{IT} is not a tool. help({IT}) lists its tools."), node, node.func)
+                return NOTHING
+            stub = self.directory.stub(tool)
+            faults = self.judge.call(tool, stub, given, node)
+            if fewest is None or len(faults) < len(fewest):
+                fewest = faults
+            result = join(result, stub.result)
+        for slip, name in fewest or () if is_sure else ():
+            self.findings.report(slip, next((word for word in node.keywords if name and word.arg == name), node))
+        return self.pending(result, node, True)
+
+    def follow(self, function: Function, given: Arguments, node: ast.Call) -> Value:
+        frames, definition = self.findings.frames, function.node
+        self.fuel -= (definition.end_lineno or definition.lineno) - definition.lineno + 1
+        if self.fuel < 0 or len(frames) >= _MOST_NESTED_CALLS or any(frame.function is function for frame in frames):
+            function.needs_own_walk = True
+            given.escape()
+            return UNKNOWN
+        function.was_called = True
+        uses = self.tool_uses
+        scope = self.scope.inner((node, function), "function", function.scope)
+        self._bind_parameters(function, given, scope)
+        frame = self._enter(Frame(function, node, bool(given), NOTHING), scope)
+        if frame.yields is not None:
+            return self.scope.items((node, function), ITERATOR, [frame.yields])
+        result = NONE if frame.result is NOTHING else frame.result
+        if type(definition) is ast.AsyncFunctionDef:
+            return self.pending(result, node, self.tool_uses > uses)
+        return result
+
+    def walk_alone(self, function: Function) -> None:
+        """With nothing assumed about who calls it, or how."""
+        scope = function.scope.inner((function, None), "function", function.scope)
+        for parameter in ast.iter_child_nodes(function.node.args):
+            if isinstance(parameter, ast.arg):
+                default = function.defaults.get(parameter.arg, NOTHING)
+                default.escape()
+                scope.bind(parameter.arg, UNKNOWN)
+        frame = self._enter(Frame(function, None, False, NOTHING), scope)
+        join(frame.result, frame.yields or NOTHING).escape()
+
+    def _enter(self, frame: Frame, scope: Scope) -> Frame:
+        outer, self.scope = self.scope, scope
+        self.findings.frames.append(frame)
+        self.run_body(frame.function.node)
+        self.findings.frames.pop()
+        self.scope = outer
+        return frame
+
+    def _bind_parameters(self, function: Function, given: Arguments, scope: Scope) -> None:
+        signature = function.node.args
+        by_position = [parameter.arg for parameter in signature.posonlyargs + signature.args]
+        values = dict(zip(by_position, given.positional, strict=False))
+        keywords = scope.table(signature, function.node.body) if signature.kwarg or given.spread else None
+        if keywords:
+            for source in given.spread:
+                keywords.absorb(source, True)
+        named = dict(given.named)
+        for name in by_position[len(values) :] + [parameter.arg for parameter in signature.kwonlyargs]:
+            if name in named:
+                values[name] = named.pop(name)
+                continue
+            value = function.defaults.get(name, NOTHING)
+            if keywords:
+                keywords.removed.add(name)
+                found = self.results.index_one(keywords, constant(name))
+                value = join(value, UNKNOWN if type(found) is Slip else found)
+            values[name] = join(value, given.starred) if given.starred and name in by_position else value
+        extra = given.positional[len(by_position) :] + ([given.starred] if given.starred else [])
+        if signature.vararg:
+            values[signature.vararg.arg] = scope.items(signature, TUPLE, extra, given.starred is None)
+        if keywords and signature.kwarg:
+            values[signature.kwarg.arg] = keywords
+            for name, value in named.items():
+                keywords.put(constant(name), value, True)
+        for name, value in values.items():
+            scope.bind(name, value)
+
+
+def _any_of(accounts: list[Reach]) -> Value:
+    return Either(tuple(accounts)) if len(accounts) > 1 else accounts[0] if accounts else UNKNOWN
+
+
+def is_group(value: Value) -> bool:
+    return any(type(member) is Reach for member in members(value))

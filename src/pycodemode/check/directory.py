@@ -1,0 +1,86 @@
+"""`tools` and what lies below it. The host is asked about each path once per catalog."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pycodemode.check.engine import Engine, Stub
+from pycodemode.check.messages import Fetch, Find, Found, Source
+from pycodemode.check.values import Value
+from pycodemode.wire import ToolPath
+
+_MOST_CATALOGS = 128
+_MOST_PATHS = 2_000  # of one catalog
+
+
+@dataclass(slots=True, eq=False)
+class Reach(Value):
+    """`tools`, a server, an account or a tool. With `found.problem`, a path that leads nowhere."""
+
+    path: ToolPath
+    found: Found
+    directory: "Directory"
+    below: dict[str, "Reach"] = field(default_factory=dict)
+
+    def escape(self) -> None:
+        self.directory.escaped.append(self)
+
+
+class Directory:
+    """`named`, `origins` and `escaped` concern the script at hand."""
+
+    def __init__(self, engine: Engine, ask: Callable[[Find | Fetch], object]) -> None:
+        self.engine = engine
+        self._ask = ask
+        self._catalogs: OrderedDict[int, dict[ToolPath, Reach]] = OrderedDict()
+        self.begin(0)
+
+    def begin(self, catalog_version: int) -> None:
+        if len(self._catalogs.get(catalog_version, ())) > _MOST_PATHS:
+            del self._catalogs[catalog_version]
+        self._paths = self._catalogs.setdefault(catalog_version, {})
+        self._catalogs.move_to_end(catalog_version)
+        if len(self._catalogs) > _MOST_CATALOGS:
+            self._catalogs.popitem(last=False)
+        self.named: dict[Reach, None] = {}
+        self.origins: dict[str, ToolPath] = {}  # a tool for each stub in use
+        self.escaped: list[Reach] = []
+        self.root = self.find(ToolPath())
+
+    def find(self, path: ToolPath) -> Reach:
+        if path not in self._paths:
+            found = Found(path) if path.server is None else self._ask(Find(path))
+            assert isinstance(found, Found)
+            self._paths[path] = Reach(path, found, self)
+        return self._paths[path]
+
+    def below(self, group: Reach, name: str) -> Reach:
+        """What `group.name` is."""
+        reach = group.below.get(name)
+        if reach is None:
+            path = group.path
+            below = ToolPath(name) if path.server is None else ToolPath(path.server, path.account, name)
+            reach = group.below[name] = self.find(below)
+        return reach
+
+    def accounts(self, group: Reach) -> list[Reach]:
+        """Those of a server, unless one is already named."""
+        names = group.found.accounts if group.path.account is None else []
+        return [self.find(ToolPath(group.path.server, name)) for name in names]
+
+    def stub(self, tool: Reach) -> Stub:
+        key = tool.found.stub_key
+        self.origins.setdefault(key, tool.found.path)
+        if stub := self.engine.cached_stub(key):
+            return stub
+        source = self._ask(Fetch(tool.path))
+        assert isinstance(source, Source)
+        return self.engine.load_stub(key, source.stub)
+
+    def earlier_stub(self, key: str, path: ToolPath) -> Stub | None:
+        """The stub that an earlier script used, unless its tool has changed and this process never saw it."""
+        if stub := self.engine.cached_stub(key):
+            self.origins.setdefault(key, path)
+            return stub
+        tool = self.find(path)
+        return self.stub(tool) if tool.found.stub_key == key else None

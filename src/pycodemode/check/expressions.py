@@ -1,0 +1,308 @@
+"""The value of each kind of expression."""
+
+import ast
+import builtins
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from pycodemode.check.calls import Calls, is_group
+from pycodemode.check.directory import Reach
+from pycodemode.check.findings import IT, Slip
+from pycodemode.check.library import HELPERS
+from pycodemode.check.results import ITERATOR, LIST, SET, SLICE, TUPLE
+from pycodemode.check.values import (
+    NONE,
+    NOTHING,
+    STR,
+    UNKNOWN,
+    Arguments,
+    Collection,
+    Const,
+    Either,
+    Function,
+    FunctionNode,
+    Instance,
+    Items,
+    Library,
+    Pending,
+    Record,
+    Table,
+    Value,
+    constant,
+    join,
+    join_all,
+    members,
+)
+
+_PREDEFINED: dict[str, Value] = {
+    name: Library(name) for name in [*vars(builtins), *HELPERS, "asyncio", "json", "math", "re", "help", "exit"]
+}
+_OPERATORS = {ast.Add: "__add__", ast.Mod: "__mod__", ast.BitOr: "__or__", ast.Sub: "__sub__"}
+_CLASSES = {
+    ast.List: LIST,
+    ast.Tuple: TUPLE,
+    ast.Set: SET,
+    ast.ListComp: LIST,
+    ast.SetComp: SET,
+    ast.GeneratorExp: ITERATOR,
+}
+
+
+class Expressions(Calls):
+    functions: list[Function]
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    def value(self, node: ast.expr) -> Value:
+        if type(node) is ast.Name:
+            value = self.scope.values.get(node.id) or self._free_name(node.id)
+            if self.findings.is_dynamic and type(value) is not Library and value is not self.directory.root:
+                value.escape()
+                return UNKNOWN
+            return value
+        if type(node) is ast.Constant:
+            return constant(node.value)
+        return _VISITORS.get(type(node), Expressions._other)(self, node)
+
+    def _free_name(self, name: str) -> Value:
+        value = self.scope.lookup(name)
+        if value is None:
+            value = self.directory.root if name == "tools" else _PREDEFINED.get(name)
+        if value is None:
+            self.findings.is_blind = True  # it may be a function that was never checked
+        return value or UNKNOWN
+
+    def condition(self, node: ast.expr) -> Value:
+        """A literal that the script tests before using it may be a placeholder, such as "" or "all"."""
+        value = self.value(node)
+        if type(node) is not ast.Constant and (type(value) is Const or type(value) is Either):
+            self.findings.doubted.update([member for member in members(value) if type(member) is Const])
+        return value
+
+    def define(self, node: FunctionNode) -> Function:
+        signature = node.args
+        defaults = {}
+        if signature.defaults or signature.kw_defaults:
+            last = (signature.posonlyargs + signature.args)[::-1]
+            pairs = [*zip(last, signature.defaults[::-1], strict=False)]
+            pairs += [
+                (name, given) for name, given in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if given
+            ]
+            defaults = {name.arg: self.value(given) for name, given in pairs}
+        function: Function | None = self.scope.sites.get(node)
+        if function is None:
+            scope = self.scope
+            while scope.kind == "class" and scope.parent:
+                scope = scope.parent
+            function = self.scope.sites[node] = Function(node, scope, defaults)
+        else:
+            function.defaults = defaults
+        self.functions.append(function)
+        return function
+
+    def _other(self, node: ast.expr) -> Value:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.value(child).escape()
+        return UNKNOWN
+
+    def _attribute(self, node: ast.Attribute) -> Value:
+        return self.results.each(self.value(node.value), self.attribute_of, node.attr, node, node.value)
+
+    def _subscript(self, node: ast.Subscript) -> Value:
+        value, key = self.value(node.value), self.value(node.slice)
+        if type(value) is Reach or (type(value) is Either and is_group(value)):
+            return self.results.each(value, self.below, key, node, node.value)
+        result = self.results.index(value, key, node, node.value)
+        return self.scope.items(node, result.cls, result.parts) if key is SLICE and type(result) is Items else result
+
+    def _slice(self, node: ast.Slice) -> Value:
+        for bound in (node.lower, node.upper, node.step):
+            if bound:
+                self.value(bound)
+        return SLICE
+
+    def _await(self, node: ast.Await) -> Value:
+        value = self.value(node.value)
+        if type(value) is Reach:
+            self.findings.report(
+                Slip(f"{IT} is not a call: write await {IT}(...).", value.found.path), node, node.value
+            )
+        return self.results.each(value, self.results.awaited, None, node, node.value)
+
+    def _call(self, node: ast.Call) -> Value:
+        callee = node.func
+        if type(callee) is not ast.Attribute:
+            return self.call(self.value(callee), self._arguments(node), node)
+        owner = self.value(callee.value)
+        if type(owner) is Library or type(owner) is Reach or (type(owner) is Either and is_group(owner)):
+            found = self.results.each(owner, self.attribute_of, callee.attr, callee, callee.value)
+            return self._call_unless_faulty(found, self._arguments(node), node)
+        given, is_sole = self._arguments(node), type(owner) is not Either
+
+        def call_method(member: Value, name: str) -> Value:
+            if type(member) is Library:
+                return self.call(self.attribute_of(member, name), given, node)
+            return self.call_method(member, name, given, node, is_sole)
+
+        result = self.results.each(owner, call_method, callee.attr, node, callee.value)
+        if owner is NOTHING or owner is NONE:
+            self._run(given.all())
+        return result
+
+    def _call_unless_faulty(self, callee: Value, given: Arguments, node: ast.Call) -> Value:
+        return NOTHING if callee is NOTHING else self.call(callee, given, node)
+
+    def _arguments(self, node: ast.Call) -> Arguments:
+        positional, starred = self._spread_out(node.args)
+        given = Arguments(positional, {}, join_all(starred) if starred else None, [])
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                given.spread.append(self.value(keyword.value))
+            else:
+                given.named[keyword.arg] = self.value(keyword.value)
+        return given
+
+    def _spread_out(self, nodes: list[ast.expr]) -> tuple[list[Value], list[Value]]:
+        """The values whose places are known, and those from the first `*` of unknown length on."""
+        placed: list[Value] = []
+        rest: list[Value] = []
+        for node in nodes:
+            if type(node) is not ast.Starred:
+                (rest or placed).append(self.value(node))
+            elif type(value := self.value(node.value)) is Items and value.in_order and len(value.parts) < 100:
+                (rest or placed).extend(value.parts)
+            else:
+                rest.append(self.results.item(value))
+        return placed, rest
+
+    def _display(self, node: ast.List | ast.Tuple | ast.Set) -> Value:
+        placed, rest = self._spread_out(node.elts)
+        return self.scope.items(node, _CLASSES[type(node)], placed + rest, not rest and type(node) is not ast.Set)
+
+    def _dict_display(self, node: ast.Dict) -> Value:
+        table = self.scope.table(node, self.block)
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                table.absorb(self.value(value), True)
+            else:
+                table.put(self.value(key), self.value(value), True)
+        return table
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+        outer = self.scope
+        source = self.value(node.generators[0].iter)
+        self.scope = outer.inner(node, "comprehension", outer)
+        for number, generator in enumerate(node.generators):
+            self.assign(generator.target, self.results.item(self.value(generator.iter) if number else source))
+            for test in generator.ifs:
+                self.condition(test)
+        if isinstance(node, ast.DictComp):
+            result: Value = outer.table(node, None)
+            assert isinstance(result, Table)
+            result.put(join(self.value(node.key), STR), self.value(node.value), False)
+        else:
+            result = outer.items(node, _CLASSES[type(node)], [self.value(node.elt)])
+        self.scope = outer
+        return result
+
+    def _binary(self, node: ast.BinOp) -> Value:
+        return self.operate(self.value(node.left), node.op, self.value(node.right), node)
+
+    def operate(self, left: Value, operator: ast.operator, right: Value, node: ast.AST) -> Value:
+        if type(operator) is ast.BitOr and isinstance(left, Table | Record):
+            table = self.scope.table(node, self.block)
+            table.absorb(left, True)
+            table.absorb(right, True)
+            return table
+        name = _OPERATORS.get(type(operator))
+        result = None
+        if name and left is not UNKNOWN and isinstance(left, Const | Instance | Items | Collection | Either):
+            result = self.inference.call(name, left, Arguments([right]))
+        if type(result) is Items:
+            return self.scope.items(node, result.cls, result.parts)
+        if result is None:
+            for operand in (left, right):
+                if type(operand) is not Pending:
+                    operand.escape()
+        return result or UNKNOWN
+
+    def _unary(self, node: ast.UnaryOp) -> Value:
+        value = self.condition(node.operand) if type(node.op) is ast.Not else self.value(node.operand)
+        if type(node.op) is ast.USub and type(value) is Const and not isinstance(value.value, str):
+            return constant(-value.value)
+        return UNKNOWN
+
+    def _boolean(self, node: ast.BoolOp) -> Value:
+        tested = [self.condition(operand) for operand in node.values[:-1]]
+        if type(node.op) is ast.And:  # the first operands give only what is false: None, 0 or something empty
+            tested = [UNKNOWN if type(value) is not Record else NONE for value in tested]
+        return join_all([*tested, self.value(node.values[-1])])
+
+    def _compare(self, node: ast.Compare) -> Value:
+        left = self.condition(node.left)
+        for operator, operand in zip(node.ops, node.comparators, strict=True):
+            right = self.condition(operand)
+            if type(operator) is ast.In or type(operator) is ast.NotIn:
+                self.note_tested(left)
+            elif type(right) is Items and right.cls == SET:  # {"a", "b"} <= record.keys()
+                self.note_tested(right.item)
+            elif type(left) is Items and left.cls == SET:
+                self.note_tested(left.item)
+            left = right
+        return UNKNOWN
+
+    def _choice(self, node: ast.IfExp) -> Value:
+        self.condition(node.test)
+        return join(self.value(node.body), self.value(node.orelse))
+
+    def _formatted(self, node: ast.JoinedStr) -> Value:
+        for part in node.values:
+            if type(part) is ast.FormattedValue:
+                self.value(part.value)
+                if part.format_spec:
+                    self.value(part.format_spec)
+        return STR
+
+    def _walrus(self, node: ast.NamedExpr) -> Value:
+        value, scope = self.value(node.value), self.scope
+        while scope.kind == "comprehension" and scope.parent:
+            scope = scope.parent
+        scope.widen({node.target.id: value})
+        return value
+
+    def _yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
+        value = self.value(node.value) if node.value else NONE
+        if self.findings.frames:
+            frame = self.findings.frames[-1]
+            frame.yields = join(frame.yields or NOTHING, value if type(node) is ast.Yield else self.results.item(value))
+        return UNKNOWN
+
+
+_VISITORS: dict[type, Callable[[Expressions, Any], Value]] = {
+    ast.Attribute: Expressions._attribute,
+    ast.Subscript: Expressions._subscript,
+    ast.Slice: Expressions._slice,
+    ast.Await: Expressions._await,
+    ast.Call: Expressions._call,
+    ast.List: Expressions._display,
+    ast.Tuple: Expressions._display,
+    ast.Set: Expressions._display,
+    ast.Dict: Expressions._dict_display,
+    ast.ListComp: Expressions._comprehension,
+    ast.SetComp: Expressions._comprehension,
+    ast.DictComp: Expressions._comprehension,
+    ast.GeneratorExp: Expressions._comprehension,
+    ast.BinOp: Expressions._binary,
+    ast.UnaryOp: Expressions._unary,
+    ast.BoolOp: Expressions._boolean,
+    ast.Compare: Expressions._compare,
+    ast.IfExp: Expressions._choice,
+    ast.JoinedStr: Expressions._formatted,
+    ast.NamedExpr: Expressions._walrus,
+    ast.Lambda: Expressions.define,
+    ast.Yield: Expressions._yield,
+    ast.YieldFrom: Expressions._yield,
+}

@@ -1,0 +1,292 @@
+"""The walk through a script's statements.
+
+Each loop's body is walked once. What it bound is kept, and the next walk of the script starts the loop with that.
+"""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from pycodemode.check.expressions import Expressions
+from pycodemode.check.findings import Slip, spell
+from pycodemode.check.results import LIST
+from pycodemode.check.scopes import Changes
+from pycodemode.check.values import (
+    NOTHING,
+    UNKNOWN,
+    Collection,
+    Function,
+    FunctionNode,
+    Instance,
+    Items,
+    Library,
+    Record,
+    Table,
+    Value,
+    constant,
+    join,
+    members,
+)
+
+_JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+_SPARE_FUEL = 2_000
+
+
+class Walk(Expressions):
+    at_large = False  # a function that uses tools has gone where the walk cannot follow
+
+    def run_script(self, tree: ast.Module, earlier: list[Function]) -> None:
+        """One walk. `earlier` gathers the functions of earlier scripts that this one turns out to use."""
+        self.findings.faults, self.findings.about = {}, {}
+        self.pendings, self.functions = [], []
+        self.fuel = _SPARE_FUEL + (2 * (tree.body[-1].end_lineno or 0) if tree.body else 0)
+        self.scope.restart()
+        self.run(tree.body)
+        walked: set[Function] = set()
+        while waiting := [
+            f for f in self.functions + earlier if (f.needs_own_walk or not f.was_called) and f not in walked
+        ]:
+            # Callers come late in a script, and walking one may spare its helpers a walk of their own.
+            for function in reversed(waiting):
+                if (function.needs_own_walk or not function.was_called) and function not in walked:
+                    walked.add(function)
+                    uses = self.tool_uses
+                    self.walk_alone(function)
+                    self.at_large |= function.escaped and self.tool_uses > uses
+        for pending in self.pendings:
+            if pending.needs_await and not pending.used and pending.node and pending.node not in self._earlier(earlier):
+                message = f"{spell(pending.node)} is never awaited: put await before it."
+                self.findings.report(Slip(message), pending.node)
+
+    @staticmethod
+    def _earlier(functions: list[Function]) -> set[ast.AST]:
+        return {node for function in functions for node in ast.walk(function.node)}
+
+    def run(self, body: list[ast.stmt]) -> None:
+        outer, self.block = self.block, body
+        for statement in body:
+            _VISITORS.get(type(statement), Walk._other_statement)(self, statement)
+        self.block = outer
+
+    def run_body(self, node: FunctionNode) -> None:
+        if isinstance(node, ast.Lambda):
+            outer, self.block = self.block, node.body
+            self.findings.frames[-1].result = self.value(node.body)
+            self.block = outer
+        else:
+            self.run(node.body)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if type(target) is ast.Name:
+            self.scope.bind(target.id, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            if any(type(part) is ast.Starred for part in target.elts):
+                values = [self.results.item(value)] * len(target.elts)
+            else:
+                values = self.results.unpack(value, len(target.elts))
+            for part, item in zip(target.elts, values, strict=True):
+                self.assign(part, item)
+        elif type(target) is ast.Starred:
+            self.assign(target.value, self.scope.items(target, LIST, [value]))
+        elif type(target) is ast.Subscript:
+            self.results.write(self.value(target.value), self.value(target.slice), value, self.block)
+        elif type(target) is ast.Attribute:
+            self.findings.doubted.update(members(self.value(target.value)))
+            value.escape()
+
+    def _other_statement(self, node: ast.stmt) -> None:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.condition(child)
+
+    def _expression(self, node: ast.Expr) -> None:
+        self.value(node.value)
+
+    def _assignment(self, node: ast.Assign) -> None:
+        value = self.value(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _annotated(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.value(node.value))
+
+    def _augmented(self, node: ast.AugAssign) -> None:
+        target, results = node.target, self.results
+        if type(target) is ast.Subscript:
+            owner, key = self.value(target.value), self.value(target.slice)
+            old = results.index(owner, key, target, target.value)
+        else:
+            old = self.value(target)
+        value = self.value(node.value)
+        new: Value = NOTHING
+        for member in members(old):
+            if isinstance(member, Items | Collection) and type(node.op) is ast.Add:
+                results.add(member, results.item(value))
+            elif isinstance(member, Table | Record) and type(node.op) is ast.BitOr:
+                results.update(member, value, self.block if member is old else None)
+            else:
+                if isinstance(member, Items | Table):
+                    member.escape()
+                member = self.operate(member, node.op, value, node)
+            new = join(new, member)
+        if old is NOTHING:
+            value.escape()
+            new = UNKNOWN
+        if type(target) is not ast.Subscript:
+            self.assign(target, new)
+        elif any(isinstance(member, Table | Items) for member in members(owner)):
+            results.write(owner, key, new, None)  # on a result the key must be there already, so this does not set it
+
+    def _delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if type(target) is ast.Subscript:
+                self.results.remove(self.value(target.value), self.value(target.slice))
+            else:
+                self.assign(target, UNKNOWN)
+
+    def _return(self, node: ast.Return) -> None:
+        value = self.value(node.value) if node.value else NOTHING
+        if self.findings.frames:
+            frame = self.findings.frames[-1]
+            frame.result = join(frame.result, value)
+
+    def _branch(self, body: list[ast.stmt], mark: int) -> list[Changes]:
+        """What a branch leaves bound, unless it never reaches what follows."""
+        self.run(body)
+        changes = self.scope.rewind(mark)
+        return [] if body and isinstance(body[-1], _JUMPS) else [changes]
+
+    def _if(self, node: ast.If) -> None:
+        self.condition(node.test)
+        mark = self.scope.mark()
+        self.scope.merge(self._branch(node.body, mark) + self._branch(node.orelse, mark))
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
+        scope = self.scope
+        item = NOTHING if isinstance(node, ast.While) else self.results.item(self.value(node.iter))
+        if node in scope.sites:
+            scope.widen(scope.sites[node])
+        mark, start = scope.mark(), len(scope.history)
+        if isinstance(node, ast.While):
+            self.condition(node.test)
+        else:
+            self.assign(node.target, item)
+        self.run(node.body)
+        bound = scope.sites[node] = scope.bound_since(start)
+        scope.rewind(mark)
+        scope.widen(bound)
+        if node.orelse:
+            scope.merge([{}, *self._branch(node.orelse, scope.mark())])
+
+    def _try(self, node: ast.Try | ast.TryStar) -> None:
+        scope = self.scope
+        mark, start = scope.mark(), len(scope.history)
+        self.run(node.body)
+        partly = scope.bound_since(start)
+        ends = self._branch(node.orelse, mark)
+        for handler in node.handlers:
+            scope.widen(partly)
+            if handler.name:
+                scope.bind(handler.name, UNKNOWN)
+            ends += self._branch(handler.body, mark)
+        scope.merge(ends)
+        if node.finalbody:
+            scope.widen(scope.bound_since(start))
+            self.run(node.finalbody)
+
+    def _with(self, node: ast.With | ast.AsyncWith) -> None:
+        for item in node.items:
+            manager = self.value(item.context_expr)
+            manager.escape()
+            if item.optional_vars:
+                self.assign(item.optional_vars, manager if type(manager) is Instance else UNKNOWN)
+        scope = self.scope
+        mark, start = scope.mark(), len(scope.history)
+        self.run(node.body)
+        if type(node) is ast.With:  # it may swallow an exception part-way
+            bound = scope.bound_since(start)
+            scope.rewind(mark)
+            scope.widen(bound)
+
+    def _match(self, node: ast.Match) -> None:
+        subject, scope = self.value(node.subject), self.scope
+        self.findings.doubted.update(members(subject))
+        subject.escape()
+        mark = scope.mark()
+        ends: list[Changes] = [{}]
+        for case in node.cases:
+            for pattern in ast.walk(case.pattern):
+                if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
+                    scope.bind(name, UNKNOWN)
+                if isinstance(pattern, ast.Constant):
+                    self.note_tested(constant(pattern.value))
+            if case.guard:
+                self.condition(case.guard)
+            ends += self._branch(case.body, mark)
+        scope.merge(ends)
+
+    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        function: Value = self.define(node)
+        for decorator in node.decorator_list:
+            self.value(decorator).escape()
+            function.escape()
+            function = UNKNOWN
+        self.scope.bind(node.name, function)
+
+    def _class(self, node: ast.ClassDef) -> None:
+        for given in [*node.decorator_list, *node.bases, *(keyword.value for keyword in node.keywords)]:
+            self.value(given).escape()
+        outer = self.scope
+        self.scope = outer.inner(node, "class", outer)
+        self.run(node.body)
+        for _, value in self.scope.history:
+            value.escape()
+        self.scope = outer
+        outer.bind(node.name, UNKNOWN)
+
+    def _import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            first = alias.name.partition(".")[0]
+            self.scope.bind(alias.asname or first, _imported(alias.name if alias.asname else first))
+
+    def _import_from(self, node: ast.ImportFrom) -> None:
+        for alias in node.names:
+            self.scope.bind(alias.asname or alias.name, _imported(f"{node.module}.{alias.name}"))
+
+    def _declare(self, node: ast.Global | ast.Nonlocal) -> None:
+        for name in node.names:
+            owner = self.scope
+            while owner.parent and (type(node) is ast.Global or owner is self.scope or name not in owner.ever):
+                owner = owner.parent
+            self.scope.share(name, owner)
+
+
+def _imported(name: str) -> Value:
+    return UNKNOWN if name.partition(".")[0] in ("tools", "__main__") else Library(name)
+
+
+_VISITORS: dict[type, Callable[[Walk, Any], None]] = {
+    ast.Expr: Walk._expression,
+    ast.Assign: Walk._assignment,
+    ast.AnnAssign: Walk._annotated,
+    ast.AugAssign: Walk._augmented,
+    ast.Delete: Walk._delete,
+    ast.Return: Walk._return,
+    ast.If: Walk._if,
+    ast.For: Walk._loop,
+    ast.AsyncFor: Walk._loop,
+    ast.While: Walk._loop,
+    ast.Try: Walk._try,
+    ast.TryStar: Walk._try,
+    ast.With: Walk._with,
+    ast.AsyncWith: Walk._with,
+    ast.Match: Walk._match,
+    ast.FunctionDef: Walk._function,
+    ast.AsyncFunctionDef: Walk._function,
+    ast.ClassDef: Walk._class,
+    ast.Import: Walk._import,
+    ast.ImportFrom: Walk._import_from,
+    ast.Global: Walk._declare,
+    ast.Nonlocal: Walk._declare,
+}

@@ -1,0 +1,44 @@
+"""Runs the check's analysis in the tests' own process, where a fault of ours shows as a traceback."""
+
+import json
+from functools import cache
+
+from pycodemode.catalog.catalog import Catalog, Listing
+from pycodemode.check import Memory, Verdict
+from pycodemode.check.analysis import analyse
+from pycodemode.check.checker import answer
+from pycodemode.check.directory import Directory
+from pycodemode.check.engine import Engine
+from tests.support import CASES
+
+TRACKER = json.loads((CASES / "tracker.json").read_text(encoding="utf-8"))["tools"]
+CATALOG = Catalog(
+    [
+        Listing("tracker", None, TRACKER),
+        Listing("linear", "acme", TRACKER),
+        Listing("linear", "home", TRACKER[:3]),
+    ]
+)
+
+
+@cache
+def _engine():
+    return Engine()
+
+
+class Session:
+    """Checks scripts in turn, as if each ran to its end."""
+
+    def __init__(self, catalog=CATALOG):
+        self.catalog, self.memory = catalog, Memory()
+        self._directory = Directory(_engine(), lambda question: answer(question, self.catalog))
+
+    def check(self, code):
+        report = analyse(self.memory.request(code, self.catalog.version), self._directory)
+        verdict = Verdict(report, self.catalog, self.memory)
+        if not verdict.faults:
+            self.memory = Memory.load(verdict.after_ok.dump())
+        return verdict
+
+    def faults(self, code):
+        return [f"{fault.line}: {fault.message}" for fault in self.check(code).faults]
