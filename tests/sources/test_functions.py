@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NotRequired
 
 import jsonschema_rs
 import msgspec
+import pandas
 import pydantic
 import pytest
 
@@ -201,6 +202,25 @@ async def test_every_kind_of_callable_works():
         assert (tool["name"], tool["description"], tool["inputSchema"]["required"]) == (name, "Counts.", ["n"])
         assert "private" not in str(tool)
         assert (await call(function, n=4))["structuredContent"] == {"result": 4}
+
+
+async def test_a_string_annotation_finds_a_class_that_is_defined_beside_its_function():
+    @dataclasses.dataclass
+    class Point:
+        x: int
+
+    def move(point: "Point", by: Annotated[int, "Steps to the right"]) -> "Point":
+        return Point(point.x + by)
+
+    source = Functions(move)
+    assert (await source.list_tools())[0]["inputSchema"]["properties"]["by"]["description"] == "Steps to the right"
+    assert (await source.call_tool("move", {"point": {"x": 1}, "by": 2}))["structuredContent"] == {"x": 3}
+
+
+async def test_a_data_frame_arrives_as_all_its_rows():
+    frame = pandas.DataFrame({"n": range(100), "day": pandas.Timestamp("2026-05-04"), "score": float("nan")})
+    rows = (await call(giving(frame, pandas.DataFrame)))["structuredContent"]
+    assert rows == [{"n": n, "day": "2026-05-04T00:00:00", "score": None} for n in range(100)]
 
 
 async def test_a_script_cannot_replace_what_a_partial_fixes():

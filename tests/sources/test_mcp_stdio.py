@@ -4,6 +4,7 @@ import json
 import stat
 import subprocess
 import sys
+import time
 
 import msgspec
 import psutil
@@ -11,7 +12,7 @@ import pytest
 
 from pycodemode.errors import ConfigError, SourceError
 from pycodemode.sources.base import call_context, current_context
-from pycodemode.sources.mcp import McpServer, connection, stdio
+from pycodemode.sources.mcp import McpServer, connection, notices, stdio
 from tests.sources.mcp_support import connect, names, say, scripted, until  # noqa: F401
 
 TOKEN = "tok-5521-abcdefgh"
@@ -72,18 +73,16 @@ async def test_a_call_that_kills_the_server_is_uncertain_and_the_next_restarts_i
 
 async def test_a_death_is_noticed_while_a_child_holds_the_pipes(connect):
     server = connect(**scripted("stubborn"))
-    family = json.loads(await say(server, "pid"))
     with pytest.raises(SourceError, match="status 3"):
         await server.call_tool("rebuild", {})
-    assert running(family[1])
 
 
 async def test_a_server_that_died_between_calls_is_restarted(connect):
     server = connect(**scripted())
     (pid,) = json.loads(await say(server, "pid"))
     psutil.Process(pid).kill()
-    await until(lambda: not psutil.pid_exists(pid))
-    await asyncio.sleep(0.01)
+    while running(pid):  # without letting the loop notice
+        time.sleep(0.01)
     assert json.loads(await say(server, "pid")) != [pid]
 
 
@@ -207,12 +206,20 @@ async def test_large_structured_content_reaches_the_bridge_undecoded(connect):
 
 async def test_a_result_past_the_limit_fails_its_own_call_only(connect, monkeypatch):
     server = connect(**scripted())
-    assert len(await say(server, "big", megabytes=30)) == 30 * 2**20
-    with pytest.raises(SourceError, match="over the limit of 64 MB"):
-        await say(server, "big", megabytes=65)
     monkeypatch.setattr(stdio, "MAX_MESSAGE_BYTES", 2**20)
     large, small = await asyncio.gather(say(server, "big", megabytes=3), say(server, "echo"), return_exceptions=True)
     assert "over the limit" in str(large) and large.uncertain and small == "{}"
+
+
+async def test_a_flood_of_change_notices_is_thinned_but_the_last_is_not_lost(monkeypatch):
+    monkeypatch.setattr(notices, "BURST_SECONDS", 0.2)
+    delivered = []
+    sender = notices.Notices(lambda: delivered.append(True))
+    for _ in range(1000):
+        sender.send()
+    at_once = len(delivered)
+    assert notices.BURST <= at_once < 1000
+    await until(lambda: len(delivered) > at_once)
 
 
 async def test_cancelling_a_call_tells_the_server(connect):

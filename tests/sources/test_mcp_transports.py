@@ -86,11 +86,12 @@ async def test_an_http_error_is_never_retried_and_says_whether_the_call_may_have
     assert await say(server, "times_received", text="failed") == "0"
 
 
-async def test_a_session_that_the_server_forgot_is_replaced_unnoticed(connect, base):
+@pytest.mark.parametrize("status", [404, 400])
+async def test_a_session_that_the_server_forgot_is_replaced_unnoticed(connect, base, status):
     server = connect(url=base + PATHS["old"])
-    await say(server, "fail_next", prefix="old", status=404)
-    assert await say(server, "echo", text="renewed") == "renewed"
-    assert await say(server, "times_received", text="renewed") == "1"
+    await say(server, "fail_next", prefix="old", status=status)
+    assert await say(server, "echo", text=f"after {status}") == f"after {status}"
+    assert await say(server, "times_received", text=f"after {status}") == "1"
 
 
 async def test_headers_are_sent_and_count_as_secrets(connect, base):

@@ -1,5 +1,6 @@
 """Where each client keeps its servers in a file, and how it switches them off."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,16 +9,17 @@ from pycodemode.sources.config.variables import Syntax, Variables
 
 ROOTS = ("mcpServers", "servers", "mcp_servers", "mcp.servers")
 _CLIENT_FOLDERS = (".vscode", ".cursor", ".codex", ".gemini", ".claude")
+_USER_FILES = (".claude.json", "claude_desktop_config.json")
 _GEMINI_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
 
 
 class ClientFile:
     def __init__(self, document: Table) -> None:
         self._document = document
-        self._file = file = document.file.absolute()
+        self._file = file = Path(os.path.abspath(document.file))
         in_client_folder = file.parent.name in _CLIENT_FOLDERS
         folder = file.parent.parent if in_client_folder else file.parent
-        of_user = folder == Path.home() or file.name in (".claude.json", "claude_desktop_config.json")
+        of_user = folder == Path.home() or folder.name == "User" or file.name in _USER_FILES
         self.workspace = Path.cwd() if of_user else folder
         # A client starts a project's servers in the project.
         self.default_cwd = folder if not of_user and (in_client_folder or file.name == ".mcp.json") else None

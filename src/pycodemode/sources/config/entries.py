@@ -18,7 +18,7 @@ _COMMON_KEYS = ("disabled", "timeout", "max_concurrent")
 _KEYS = {
     "command": ("command", "type", "args", "env", "envFile", "cwd", "include_tools", "exclude_tools", *_COMMON_KEYS),
     "url": ("url", "type", "headers", "oauth", "include_tools", "exclude_tools", *_COMMON_KEYS),
-    "openapi": ("openapi", "base_url", "headers", *_COMMON_KEYS),
+    "openapi": ("openapi", "base_url", "headers", "credentials", *_COMMON_KEYS),
     "computer": ("computer", "network", "env", *_COMMON_KEYS),
 }
 _OAUTH_KEYS = {
@@ -44,12 +44,11 @@ def is_wanted(entry: Table) -> bool:
     return not _SERVE.search(" ".join([entry.text("command") or "", *entry.words("args", numbers=True)]))
 
 
-def source_of(entry: Table, client: ClientFile, *, ours: bool) -> ManagedSource:
+def source_of(entry: Table, client: ClientFile, variables: Variables, *, ours: bool) -> ManagedSource:
     """`ours`: the entry is under our own key, where an unknown key is an error and `timeout` is in seconds."""
     kind = next((key for key in _KEYS if key in entry), None) if ours else None
     if ours:
         entry.only(_KEYS[kind] if kind else dict.fromkeys(key for keys in _KEYS.values() for key in keys))
-    variables = client.variables(ours)
     make: Any = McpServer
     if kind == "openapi":
         from pycodemode.sources.openapi import OpenApi
@@ -171,6 +170,7 @@ def _openapi(entry: Table, variables: Variables) -> Json:
         "document": document if re.match(r"https?://", document) else variables.path(written),
         "base_url": base_url and variables.expand(base_url),
         "headers": _values(entry, "headers", variables),
+        "credentials": _values(entry, "credentials", variables),
     }
 
 

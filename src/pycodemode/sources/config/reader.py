@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pycodemode.catalog.names import nearest
@@ -26,6 +26,7 @@ class Config:
     entries: list[Entry]
     problems: dict[str, str]  # why a server, or server["account"], is left out
     settings: Settings
+    secrets: set[str] = field(repr=False)  # credentials that variables gave, wherever the file put them
 
 
 def read_config(path: str | os.PathLike[str]) -> Config:
@@ -39,22 +40,25 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         near = next((key for key in document if nearest(key, ROOTS)), None)
         raise document.error('lists no servers. They go under "mcpServers"' + (f', not "{near}".' if near else "."))
     entries, problems, names = [], {}, set()
+    secrets: set[str] = set()
     tuning, disabled = ours.table("servers"), client.disabled()
     for name, account, table, listed_as in _tables(client, ours):
         names.add(name)
         if listed_as in disabled or not is_wanted(table):
             continue
+        variables = client.variables(ours=listed_as is None)
         try:
-            source = source_of(table, client, ours=listed_as is None)
+            source = source_of(table, client, variables, ours=listed_as is None)
         except LeftOut as reason:
             problems[name if account is None else f'{name}["{account}"]'] = str(reason)
             continue
         limits = tuning.table(name)
         limits.only(("timeout", "max_concurrent"))
         set_limits(source, limits, limits.number("timeout"))
+        secrets |= variables.secrets
         entries.append(Entry(name, account, source))
     tuning.only(sorted(names))
-    return Config(entries, problems, settings)
+    return Config(entries, problems, settings, secrets)
 
 
 def _tables(client: ClientFile, ours: Table) -> Iterator[tuple[str, str | None, Table, str | None]]:

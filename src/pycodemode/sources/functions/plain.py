@@ -6,7 +6,7 @@ These are most of what tools use and need no conversion, so they are spared Pyda
 import types
 import typing
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pycodemode.sources.base import Json
 
@@ -46,6 +46,8 @@ def _schema(annotation: Any, within: tuple[Any, ...], scalars: set[str]) -> Json
         scalars.add(kind)
         return {"type": kind}
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Annotated and len(arguments) == 2 and type(arguments[1]) is str:
+        return _schema(arguments[0], within, scalars) | {"description": arguments[1]}
     if origin is list:
         return {"type": "array", "items": _schema(arguments[0], within, scalars) if arguments else {}}
     if origin is dict and (not arguments or arguments[0] is str):

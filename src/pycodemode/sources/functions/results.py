@@ -67,13 +67,15 @@ def to_json(value: Any) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:  # a lone surrogate, which JSON can hold as an escape
         return json.dumps(value, default=_foreign).encode()
-    except TypeError:  # keys such as None or tuples
+    except (TypeError, RecursionError):  # keys such as None or tuples, or data that holds itself
         from pycodemode.sources.functions import rich
 
         return _encode(rich.jsonable(value))
 
 
 def _foreign(value: Any) -> Any:
+    if hasattr(value, "columns") and hasattr(value, "to_dict"):  # a pandas frame, whose text leaves rows out
+        return value.to_dict("records")
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
     from pycodemode.sources.functions import rich

@@ -1,6 +1,7 @@
 """Lists Python functions as tools, and calls them."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,8 +9,10 @@ import msgspec
 
 from pycodemode.errors import ConfigError, SourceError
 from pycodemode.sources.base import Json, ManagedSource
-from pycodemode.sources.functions.function import Function, name_of
+from pycodemode.sources.functions.annotations import Annotations
+from pycodemode.sources.functions.function import Function
 from pycodemode.sources.functions.results import error_result
+from pycodemode.sources.functions.signature import name_of
 from pycodemode.sources.functions.threads import Threads
 from pycodemode.sources.options import checked_limits
 from pycodemode.wire import load_json
@@ -39,6 +42,7 @@ class Functions(ManagedSource):
         self._read_only = {name_of(target) for target in marked}
         self._functions: dict[str, Function] | None = None
         self._threads = Threads()
+        self._nearby = {name: value for name, value in sys._getframe(1).f_locals.items() if isinstance(value, type)}
 
     def __repr__(self) -> str:
         return f"<Functions: {len(self._targets):,} tools>"
@@ -78,9 +82,9 @@ class Functions(ManagedSource):
         return self._functions
 
     def _describe(self) -> dict[str, Function]:
-        resolved: dict[Any, Any] = {}
+        annotations = Annotations(self._nearby)
         return {
-            name: Function(name, target, name in self._read_only, resolved) for name, target in self._targets.items()
+            name: Function(name, target, name in self._read_only, annotations) for name, target in self._targets.items()
         }
 
 

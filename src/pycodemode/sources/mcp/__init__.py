@@ -1,7 +1,7 @@
 """MCP servers as sources.
 
-The SDK takes half a second to import. So `server`, `process`, `log`, `resources` and `calls` never import it, and
-the other modules are loaded on a thread when a server first starts.
+The SDK takes half a second to import. Only `client`, `connection`, `stdio`, `remote` and `oauth` import it, and
+they are loaded on a thread when a server first starts.
 """
 
 from pycodemode.sources.mcp.server import McpServer

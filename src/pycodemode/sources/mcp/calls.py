@@ -4,13 +4,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from pycodemode.errors import SourceError
 from pycodemode.sources.base import Json
 from pycodemode.wire import MAX_RESULT_BYTES
 
-# Many servers send a result twice in one message: as data, and as escaped text.
+# Bounds what is read at all; the bridge holds a result to its own limit. Many servers send a result twice in one
+# message: as data, and as escaped text.
 MAX_MESSAGE_BYTES = 3 * MAX_RESULT_BYTES
 
 
@@ -50,18 +49,6 @@ class TooLarge(SourceError):
     def __init__(self) -> None:
         limit = MAX_RESULT_BYTES // 2**20
         super().__init__(f"sent a result over the limit of {limit} MB. Ask for less at a time.", uncertain=True)
-
-
-def check_size(result: Json) -> None:
-    data, blocks = result.get("structuredContent"), result.get("content")
-    size = 0
-    for block in blocks if isinstance(blocks, list) else ():
-        holder = block.get("resource", block) if isinstance(block, dict) else None
-        if isinstance(holder, dict):
-            payload = holder.get("text") or holder.get("data") or holder.get("blob")
-            size += len(payload) if isinstance(payload, str) else 0
-    if size > MAX_RESULT_BYTES or (isinstance(data, msgspec.Raw) and len(data) > MAX_RESULT_BYTES):
-        raise TooLarge
 
 
 def error_result(text: str) -> Json:

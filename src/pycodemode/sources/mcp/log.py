@@ -36,7 +36,7 @@ class ServerLog(asyncio.Protocol):
         if self._path is None or not lines.strip():
             return
         with suppress(OSError):  # a full disk must not stop the server
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
                 file.write(self._hide(lines[:MAX_LOG_BYTES].decode(errors="replace")).encode() + b"\n")
                 if file.tell() > MAX_LOG_BYTES:

@@ -94,8 +94,10 @@ class RemoteLink(Link):
         if isinstance(cause, _NEVER_SENT):
             return Unreachable(f"could not be reached at {httpx2.URL(self._url).netloc.decode()}: {cause}.")
         # The specification says 404 for a session that has ended, and many servers say 400.
-        forgotten = exchange.status == 404 or (exchange.status == 400 and "session" in str(cause).lower())
-        return Stale("has ended the session.") if forgotten and exchange.in_session else None
+        vague = str(cause) in _MADE_UP_BY_THE_SDK or "session" in str(cause).lower()
+        if exchange.in_session and (exchange.status == 404 or (exchange.status == 400 and vague)):
+            return Stale(f"answered with HTTP {exchange.status}.")
+        return None
 
     def _on_failure(self, error: Exception | None) -> None:
         # Legacy SSE has one stream for all requests. The SDK stops sending after one failure, and leaves them waiting.

@@ -17,8 +17,9 @@ import msgspec
 from pycodemode.errors import ConfigError, SourceError
 from pycodemode.sources.base import Attachment, Json, ManagedSource
 from pycodemode.sources.credentials import find_secrets, hide
-from pycodemode.sources.mcp.calls import Refused, Stale, Unreachable, check_size
+from pycodemode.sources.mcp.calls import Refused, Stale, Unreachable
 from pycodemode.sources.mcp.log import ServerLog
+from pycodemode.sources.mcp.notices import Notices
 from pycodemode.sources.mcp.process import Process, inherited_environment
 from pycodemode.sources.options import checked_limits
 from pycodemode.wire import dump_json, load_json
@@ -87,6 +88,7 @@ class McpServer(ManagedSource):
         self._starting: asyncio.Task[Client] | None = None
         self._connections: set[Connection] = set()
         self._way: tuple[bool, bool] | None = None  # how the last connection was made: (sse, legacy)
+        self._notices = Notices(self._tools_changed)
         self._closed = False
         self._set_fingerprint()
 
@@ -135,13 +137,11 @@ class McpServer(ManagedSource):
             if client is None or not client.connection.usable:
                 client = await self._start(announce=True)
             try:
-                result = await client.call_tool(name, arguments)
+                return await client.call_tool(name, arguments)
             except Stale:
-                result = await (await self._start(announce=True)).call_tool(name, arguments)
-            check_size(result)
+                return await (await self._start(announce=True)).call_tool(name, arguments)
         except SourceError as error:
             raise self._named(error, error.uncertain) from None
-        return result
 
     async def login(self, *, open_url: Callable[[str], Awaitable[object]] | None = None, timeout: float = 300) -> None:
         """Authorize in a browser, and keep the tokens in the host's state folder. Raises `SourceError`.
@@ -284,7 +284,7 @@ class McpServer(ManagedSource):
         from pycodemode.sources.mcp.connection import Connection, StdioLink
 
         link = StdioLink(process) if process else await asyncio.to_thread(self._remote_link, sse)
-        connection = Connection(link, self._tools_changed, self._attachment.elicit if self._attachment else None)
+        connection = Connection(link, self._notices.send, self._attachment.elicit if self._attachment else None)
         self._connections = {each for each in self._connections if not each.owner.done()} | {connection}
         await connection.open(legacy)
         return connection

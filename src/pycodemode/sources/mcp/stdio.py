@@ -80,12 +80,12 @@ class StdioDispatcher(asyncio.Protocol):
         self._ended = False
 
     async def send_raw_request(self, method: str, params: Mapping[str, Any] | None, opts: Any = None) -> Json:
-        if self._ended or self._writer.is_closing():
-            self._on_end()
-            raise Stale("has stopped.")
         opts = opts or {}
         request_id = opts.get("request_id") or next(self._ids)
         self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params or {}})
+        if self._ended or self._writer.is_closing():  # also when the write has just found the pipe broken
+            self._on_end()
+            raise Stale("has stopped.")
         reply: asyncio.Future[Json] = self._loop.create_future()
         self._waiting[request_id] = reply
         try:
@@ -147,7 +147,7 @@ class StdioDispatcher(asyncio.Protocol):
             self._fail(request_id, ConnectionClosedError(CONNECTION_CLOSED, "Connection closed"))
 
     def _send(self, message: Json) -> None:
-        if not self._writer.is_closing():
+        if not (self._ended or self._writer.is_closing()):
             self._writer.write(dump_json(message) + b"\n")
 
     def _receive(self, line: bytes | bytearray) -> None:
