@@ -70,7 +70,7 @@ class Judge:
             sure = {*named, *table.sure} if found.is_closed else named
             named = spread | named
             is_open = table.is_open or table.shrunk or not table.removed.isdisjoint(fields.required)
-        faults = []
+        faults: list[tuple[Slip, str | None]] = []
         for name, value in named.items():
             if wanted := fields.wanted.get(name):
                 mismatches = self._judge(value, wanted)
@@ -79,8 +79,8 @@ class Judge:
                 for mismatch in mismatches:
                     message = f"{found.path.tool}: {name}{mismatch.place} {mismatch.text}"
                     faults.append((Slip(message, found.path, mismatch.meant), name))
-        for name, mismatch in _misfits(named, sure if fields.others != "open" else (), is_open, fields, "argument"):
-            faults.append((Slip(f"{found.path.tool} {mismatch.text}", found.path, mismatch.meant), name))
+        for word, mismatch in _misfits(named, sure if fields.others != "open" else (), is_open, fields, "argument"):
+            faults.append((Slip(f"{found.path.tool} {mismatch.text}", found.path, mismatch.meant), word))
         return faults
 
     def _judge(self, value: Value, wanted: Wanted) -> Sequence[_Mismatch]:

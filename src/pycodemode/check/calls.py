@@ -7,6 +7,7 @@ from pycodemode.check.arguments import Judge
 from pycodemode.check.directory import Directory, Reach
 from pycodemode.check.findings import IT, Findings, Frame, Slip
 from pycodemode.check.library import HELPERS, LibraryCalls
+from pycodemode.check.memory import words_of
 from pycodemode.check.results import ITERATOR, TUPLE
 from pycodemode.check.scopes import Scope
 from pycodemode.check.values import (
@@ -88,10 +89,7 @@ class Calls(LibraryCalls):
             if reach.path.tool is not None:
                 self.directory.named[reach] = None
             return reach
-        path = reach.path
-        if any(
-            {path.server, path.account, name} & {tested, tested.rpartition(".")[2]} for tested in self.findings.tested
-        ):
+        if any(name == tested or name in words_of(tested) and "tools" in tested for tested in self.findings.tested):
             return UNKNOWN
         return Slip(found.problem, found.path if found.path.tool else None, found.path.tool or name, raises)
 

@@ -16,7 +16,7 @@ from pycodemode.catalog.catalog import Catalog, UnknownName
 from pycodemode.catalog.tool import Tool
 from pycodemode.check import messages
 from pycodemode.check.memory import Memory
-from pycodemode.check.messages import Check, Fetch, Find, Found, Report, Source, Started
+from pycodemode.check.messages import Fetch, Find, Found, Report, Source, Started
 from pycodemode.wire import Fault, FrameReader, Message, ToolPath, write_frame
 
 _MOST_PROCESSES = 4

@@ -70,7 +70,7 @@ class Expressions(Calls):
         value = self.scope.lookup(name)
         if value is None:
             value = self.directory.root if name == "tools" else _PREDEFINED.get(name)
-        if value is None:
+        if value is None or (value is UNKNOWN and name in self.findings.variables):
             self.findings.is_blind = True  # it may be a function that was never checked
         return value or UNKNOWN
 

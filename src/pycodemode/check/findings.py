@@ -53,6 +53,7 @@ class Findings:
     def __init__(self, check: Check, tree: ast.Module) -> None:
         self._tree = tree
         self._earlier_keys = {*check.written, *check.tested}
+        self.variables = check.variables
         self.frames: list[Frame] = []
         self.faults: dict[Fault, None] = {}
         self.about: dict[ToolPath | str, None] = {}

@@ -35,9 +35,10 @@ class Inference:
         if given.starred or given.spread:
             return None
         slots: list[Value] = []
-        outlines: list[Outline] = []
+        outlines: list[tuple[str | int, ...]] = []
         values = given.positional if receiver is None else [receiver, *given.positional]
-        for value in [*values, *given.named.values()] if given.named else values:
+        values = [*values, *given.named.values()] if given.named else values
+        for value in values:
             head, contents = self._take_apart(value)
             if contents:
                 outlines.append((head, *range(len(slots), len(slots) + len(contents))))
@@ -47,6 +48,9 @@ class Inference:
         if len(slots) > SLOTS or len(outlines) > SLOTS:
             return None
         answer = self._engine.infer(name, receiver is not None, tuple(outlines), tuple(given.named))
+        if isinstance(answer, tuple) and answer[0] == "Union":  # it may give back an argument, such as a default
+            whole: dict[object, Value] = {o: value for o, value in zip(outlines, values, strict=True) if len(o) > 1}
+            return join_all([whole.get(part) or _put_together(part, slots) for part in answer[1:]])
         return None if answer is None or answer == _ANY else _put_together(answer, slots)
 
     def _take_apart(self, value: Value) -> _Parts:

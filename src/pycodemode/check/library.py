@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from pycodemode.check.directory import Directory, Reach
 from pycodemode.check.findings import IT, Findings, Slip, names_in
 from pycodemode.check.inference import Inference
-from pycodemode.check.results import ITERATOR, LIST, SET, Results
+from pycodemode.check.results import ITERATOR, LIST, SET, Results, names
 from pycodemode.check.scopes import Scope
 from pycodemode.check.values import (
     NONE,
@@ -33,19 +33,17 @@ from pycodemode.check.values import (
     text_of,
 )
 
-HELPERS = frozenset("text image audio media search help store load ALL_TOOLS ToolError".split())
+HELPERS = names("text image audio media search help store load last_calls last_output ALL_TOOLS ToolError")
 # These neither keep, change nor await what they are given.
-_READERS = HELPERS | frozenset(
+_READERS = HELPERS | names(
     "print abs all any ascii bool bytes dir divmod float format hash id int len open pow range repr round str "
     "base64 csv datetime decimal difflib hashlib html io json math os pathlib pprint re statistics string textwrap "
-    "unicodedata urllib xml zoneinfo collections.Counter".split()
+    "unicodedata urllib xml zoneinfo collections.Counter"
 )
-_TYPE_TESTS = frozenset(
-    "isinstance hasattr callable type inspect.isawaitable inspect.iscoroutine asyncio.iscoroutine".split()
-)
-_DYNAMIC = frozenset("eval exec globals locals vars".split())
+_TYPE_TESTS = names("isinstance hasattr callable type inspect.isawaitable inspect.iscoroutine asyncio.iscoroutine")
+_DYNAMIC = names("eval exec globals locals vars")
 # On an unknown object, these are not expected to set keys on their arguments.
-_KEEPING_METHODS = frozenset("add append extend format get insert join put put_nowait write writerow writerows".split())
+_KEEPING_METHODS = names("add append extend format get join put put_nowait write writerow writerows")
 _FACTORIES = {"list": LIST, "set": SET}
 
 
@@ -139,8 +137,7 @@ class LibraryCalls(ABC):
         self.findings.tested.update(name for name in map(text_of, members(key)) if name is not None)
 
     def _gather(self, given: Arguments, node: ast.Call) -> Value:
-        works = given.positional + [given.starred] * (given.starred is not None)
-        works = [work or NOTHING for work in works]
+        works = [*given.positional, given.starred] if given.starred else given.positional
         needs_await = self._run(works)
         outcomes = [self.results.awaited(work) for work in works]
         outcomes = [UNKNOWN if type(outcome) is Slip else outcome for outcome in outcomes]
@@ -241,7 +238,7 @@ class LibraryCalls(ABC):
             return UNKNOWN
         if type(receiver) is not Pending:
             receiver.escape()
-        if name in _KEEPING_METHODS:
+        if name in _KEEPING_METHODS and len(given.positional) <= 1:
             given.escape()
             return UNKNOWN
         return self.call_unknown(given)

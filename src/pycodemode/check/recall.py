@@ -41,6 +41,7 @@ _MOST_DEPTH = 5
 _MOST_MEMBERS = 6
 _MOST_ENTRIES = 60
 _MOST_PARTS = 400  # of one variable
+_CHANGEABLE = (Items, Table, Either)
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -59,7 +60,6 @@ class Recall:
             if name not in self._check.variables:
                 return None
             variable = self._check.variables[name]
-            self._findings.is_blind |= variable is None  # it may be a function that was never checked
             self.values[name] = join_all([self._unpack(_decode(v)) for v in variable.values]) if variable else UNKNOWN
         return self.values[name]
 
@@ -117,7 +117,7 @@ class Packer:
     def changes(self) -> tuple[dict[str, Variable | None], dict[str, Variable | None]]:
         """Each name's value at the end, and for those that changed on the way, all of its values."""
         scope, recalled = self._recall.scope, self._recall.values
-        final = {name: value for name, value in recalled.items() if isinstance(value, Items | Table | Either)}
+        final: dict[str, Value] = {name: held for name, held in recalled.items() if isinstance(held, _CHANGEABLE)}
         for name in scope.ever:
             final[name] = scope.values.get(name) or join(scope.held(name), recalled.get(name, NOTHING))
         # Remembering a name makes later scripts that use it need a check, which only a tool's types are worth.

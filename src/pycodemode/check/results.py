@@ -30,10 +30,16 @@ from pycodemode.check.values import (
 
 LIST, TUPLE, SET, ITERATOR = "builtins.list", "builtins.tuple", "builtins.set", "typing.Iterator"
 SLICE = Value()
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 _TEXT_ATTRIBUTES = ("json", "parts", "media")
-_TASK_ATTRIBUTES = frozenset(
+_TASK_ATTRIBUTES = names(
     "add_done_callback cancel cancelled cancelling close done exception get_coro get_context get_loop get_name "
-    "get_stack print_stack remove_done_callback result send set_name throw uncancel".split()
+    "get_stack print_stack remove_done_callback result send set_name throw uncancel"
 )
 _T = TypeVar("_T")
 
@@ -251,11 +257,11 @@ class Results:
             elif member is not NONE:
                 key.escape()
                 value.escape()
-                names = [text_of(one) for one in members(key)]
-                self._findings.written.update(name for name in names if name is not None)
-                if None in names and type(member) is Record:
+                keys = [text_of(one) for one in members(key)]
+                self._findings.written.update(name for name in keys if name is not None)
+                if None in keys and type(member) is Record:
                     self._findings.loosened.add(member.address)
-                elif None in names:
+                elif None in keys:
                     self._findings.is_blind = True
 
     def add(self, target: Items | Collection, value: Value) -> None:

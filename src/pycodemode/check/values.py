@@ -7,7 +7,7 @@ something that the script made, it calls `escape()`, and from then on assumes no
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Instance(Value):
     cls: str
 
 
-@lru_cache(maxsize=None)
+@cache
 def instance(cls: str) -> Instance:
     return Instance(cls)
 

@@ -1,9 +1,7 @@
 # The library functions through which results commonly pass, each under its dotted name with `_` for the dots.
 # Whatever is missing here gives an unknown value.
 
-from typing import Any, Awaitable, Generic, Iterable, Iterator, TypeVar, overload
-
-import pycodemode.script
+from typing import Any, Awaitable, Iterable, Iterator, TypeVar, overload
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -1,0 +1,69 @@
+import ast
+import json
+from pathlib import Path
+
+import pytest
+
+from pycodemode.catalog.tokens import estimate_tokens
+from tests.check.support import Session
+from tests.support import DATA, cases, needs_data
+
+OPENING = (
+    't = tools.tracker; issue = await t.get_issue(id="1"); page = await t.list_issues(project_id="1"); '
+    "settings = await t.get_settings()\n"
+)
+
+
+def sessions(name):
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    found = [case.partition("\n") for case in text.split("\n## ")[1:]]
+    return [pytest.param((OPENING + body).split("\n--\n"), id=title) for title, _, body in found]
+
+
+@pytest.mark.parametrize("scripts", sessions("correct.txt"))
+def test_a_correct_script_is_never_refused(scripts):
+    session = Session()
+    for script in scripts:
+        ast.parse(script)  # the check is silent on a syntax error
+        assert session.faults(script) == []
+
+
+@pytest.mark.parametrize("scripts", sessions("wrong.txt"))
+def test_every_fault_is_reported_once_on_its_line(scripts):
+    session = Session()
+    for script in scripts:
+        lines = enumerate(script.splitlines(), 1)
+        expected = [(number, line.partition("#! ")[2]) for number, line in lines if "#!" in line]
+        faults = session.check(script).faults
+        assert [fault.line for fault in faults] == [number for number, _ in expected], faults
+        for fault, (_, words) in zip(faults, expected, strict=True):
+            assert words in fault.message
+
+
+def test_the_shared_cases_are_judged_rightly_in_few_tokens():
+    workers = {"undefined name after a write", "import that is not available"}
+    for case in cases("check.jsonl"):
+        faults = Session().faults(case["code"])
+        if case["status"] == "ok" or case["kind"] in workers:
+            assert faults == [], case["kind"]
+        else:
+            assert len(faults) == 1 and case["mentions"] in faults[0], case["kind"]
+            assert estimate_tokens(faults[0]) < 60
+
+
+def test_ordinary_python_is_never_refused():
+    session = Session()
+    for case in cases("python.jsonl"):
+        assert session.faults(OPENING + case["code"]) == []
+
+
+@needs_data
+def test_humaneval_is_never_refused():
+    session = Session()
+    problems = [json.loads(line) for line in (DATA / "humaneval.jsonl").read_text(encoding="utf-8").splitlines()]
+    assert len(problems) == 164
+    for problem in problems:
+        program = (
+            f"{problem['prompt']}{problem['canonical_solution']}{problem['test']}\ncheck({problem['entry_point']})"
+        )
+        assert session.faults(program) == []
