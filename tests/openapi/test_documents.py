@@ -87,6 +87,20 @@ async def test_a_reference_outside_the_document_is_never_followed(api, server, t
     assert server.received == [] and source.problems[0].startswith("4 $ref")
 
 
+async def test_an_operation_that_cannot_be_called_rightly_is_left_out_and_named(api):
+    source = api(
+        {
+            "/a": {"GET": operation("kept", parameter("q", "Query"))},
+            "/b": {"post": operation("old", parameter("pet", "body"))},
+            "/c": {"get": operation("odd", parameter("q", "query", style="tabDelimited"))},
+        }
+    )
+    assert [(name, [*tool["inputSchema"]["properties"]]) for name, tool in (await tools_of(source)).items()] == [
+        ("kept", ["q"])
+    ]
+    assert [problem.partition(":")[0] for problem in source.problems] == ["POST /b is left out", "GET /c is left out"]
+
+
 def test_yaml_is_read_as_json():
     text = """
     200: [on, no, yes, 2026-01-02, 12:30, 007, 1_000, "1", !!str 2, 1.5, 1e3, -3, true, ~, null, =]
@@ -189,7 +203,7 @@ async def test_no_damage_to_a_document_gives_any_other_error():
             )
         with suppress(SourceError):
             loaded += bool(await OpenApi(document).list_tools())
-    assert loaded > 600
+    assert loaded > 500
 
 
 @needs_data

@@ -42,7 +42,9 @@ def parse(data: bytes) -> Any:
 
         return read_yaml(text)
     except (ValueError, RecursionError) as error:
-        raise BadDocument(f"is not valid {'JSON' if start == '{' else 'YAML'}: {error}.") from None
+        raise BadDocument(
+            f"is {'not valid JSON' if start == '{' else 'not JSON, and not valid YAML'}: {error}."
+        ) from None
 
 
 class Document:

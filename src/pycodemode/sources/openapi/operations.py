@@ -17,7 +17,7 @@ from pycodemode.sources.openapi.routes import VARIABLE
 from pycodemode.sources.openapi.schemas import Schemas
 from pycodemode.sources.openapi.security import HEADER_NAME, Credential, Security
 from pycodemode.sources.openapi.servers import Servers
-from pycodemode.sources.openapi.styles import Style
+from pycodemode.sources.openapi.styles import STYLES, Style
 
 READS = ("GET", "HEAD")
 # Not TRACE, whose purpose is to send the request back with its credentials.
@@ -78,9 +78,9 @@ class OperationReader:
     def _described(self) -> Iterator[tuple[str, str, Json, Json]]:
         for path, item in as_dict(self._document.root.get("paths")).items():
             item = {} if path.startswith("x-") else self._document.resolve(item)
-            for method in _METHODS:
-                if isinstance(item.get(method), dict):
-                    yield method, path, item, self._document.resolve(item[method])
+            for method, described in item.items():
+                if method.lower() in _METHODS and isinstance(described, dict):
+                    yield method.lower(), path, item, self._document.resolve(described)
 
     def _read(self, name: str, method: str, path: str, item: Json, described: Json) -> Operation:
         template, _, fixed_query = f"/{path.removeprefix('/')}".partition("#")[0].partition("?")
@@ -120,7 +120,9 @@ class OperationReader:
             ("path", name): {"name": name, "schema": {"type": ["string", "integer"]}} for name in variables
         }
         for parameter in map(self._document.resolve, listed):
-            place, name = as_text(parameter.get("in")), str(parameter.get("name") or "")
+            place, name = as_text(parameter.get("in")).lower(), str(parameter.get("name") or "")
+            if parameter and place not in _PLACES:
+                raise BadDocument(f"has a parameter {name!r} in {place!r}, which is not path, query, header or cookie.")
             parameters[place, name.lower() if place == "header" else name] = parameter | {"name": name}
         for wanted in _PLACES:
             for (place, _), parameter in parameters.items():
@@ -169,6 +171,8 @@ def _parameter(place: str, parameter: Json) -> Argument:
     schema, style = parameter.get("schema"), read_style(parameter, _PLACES[place])
     for media_type, media in as_dict(parameter.get("content")).items():
         schema, style = as_dict(media).get("schema"), Style("json") if media_types.is_json(media_type) else style
+    if style.name not in STYLES:
+        raise BadDocument(f"has a parameter {parameter['name']!r} in the unknown style {style.name!r}.")
     required = place == "path" or parameter.get("required") is True
     return Argument(place, parameter["name"], _described(as_dict(schema), parameter), required, style)
 

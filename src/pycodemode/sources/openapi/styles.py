@@ -13,6 +13,7 @@ escape: Escape = partial(quote, safe="")
 # With allowReserved, all but the characters that would end the value or change it.
 _escape_less: Escape = partial(quote, safe=":/?@!$'()*,[]")
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+STYLES = {"simple", "label", "matrix", "form", "deepObject", "json", *_DELIMITERS}
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,7 +51,8 @@ def read_yaml(text: str) -> Any:
     try:
         return _build(text)
     except yaml.MarkedYAMLError as error:
-        raise ValueError(f"{error.problem}: line {error.problem_mark.line + 1 if error.problem_mark else 1}") from None
+        mark: Any = error.problem_mark
+        raise ValueError(f"{error.problem}: line {mark.line + 1}, at {text[mark.index : mark.index + 1]!a}") from None
     except yaml.YAMLError as error:
         raise ValueError(str(error).partition("\n")[0]) from None
 
