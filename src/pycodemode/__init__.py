@@ -1,1 +1,66 @@
 """Code mode for Python: one `exec` tool in which a model writes checked, confined Python that calls MCP tools."""
+
+# Each name loads on first use: workers and `pycodemode --help` import this package too.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pycodemode.bridge.calls import Call as Call
+    from pycodemode.bridge.calls import Question as Question
+    from pycodemode.bridge.events import Event as Event
+    from pycodemode.bridge.policy import Policy as Policy
+    from pycodemode.catalog.tool import Tool as Tool
+    from pycodemode.errors import CodeModeError as CodeModeError
+    from pycodemode.errors import ConfigError as ConfigError
+    from pycodemode.errors import SandboxError as SandboxError
+    from pycodemode.errors import SourceError as SourceError
+    from pycodemode.errors import StateError as StateError
+    from pycodemode.frontends.agent import Agent as Agent
+    from pycodemode.frontends.agent import ModelError as ModelError
+    from pycodemode.frontends.agent import ScriptedModel as ScriptedModel
+    from pycodemode.host.codemode import CodeMode as CodeMode
+    from pycodemode.host.result import Result as Result
+    from pycodemode.host.session import Session as Session
+    from pycodemode.limits import Limits as Limits
+    from pycodemode.sources.base import Source as Source
+    from pycodemode.sources.base import current_context as current_context
+    from pycodemode.sources.functions import Functions as Functions
+    from pycodemode.sources.mcp import McpServer as McpServer
+    from pycodemode.sources.openapi import OpenApi as OpenApi
+    from pycodemode.wire import Media as Media
+
+_HOMES = {
+    "Agent": "frontends.agent",
+    "Call": "bridge.calls",
+    "CodeMode": "host.codemode",
+    "CodeModeError": "errors",
+    "ConfigError": "errors",
+    "Event": "bridge.events",
+    "Functions": "sources.functions",
+    "Limits": "limits",
+    "McpServer": "sources.mcp",
+    "Media": "wire",
+    "ModelError": "frontends.agent",
+    "OpenApi": "sources.openapi",
+    "Policy": "bridge.policy",
+    "Question": "bridge.calls",
+    "Result": "host.result",
+    "SandboxError": "errors",
+    "ScriptedModel": "frontends.agent",
+    "Session": "host.session",
+    "Source": "sources.base",
+    "SourceError": "errors",
+    "StateError": "errors",
+    "Tool": "catalog.tool",
+    "current_context": "sources.base",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pycodemode' has no attribute {name!r}")
+        value = globals()[name] = getattr(__import__(f"pycodemode.{_HOMES[name]}", fromlist=[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return list(_HOMES)

@@ -14,7 +14,7 @@ After `Idle` the worker is frozen, with its timers stopped: it reads the pipe un
 import json
 import signal
 import struct
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -142,11 +142,15 @@ class Fetch(Message):
 
 # From the worker
 
+# A forged list of empty items would decode to many times its size.
+MAX_ITEMS = 100_000
+_BOUNDED = msgspec.Meta(max_length=MAX_ITEMS)
+
 
 class Ready(Message):
     """The first message: the layers that confine this worker, or why it is not confined."""
 
-    layers: list[str]
+    layers: Annotated[list[str], _BOUNDED]
     problem: str | None = None
 
 
@@ -220,28 +224,28 @@ class Done(Message):
     """A script has ended. "interrupted" and "memory" leave it to the host to name the limit."""
 
     outcome: Literal["ok", "rejected", "error", "interrupted", "memory", "flood", "diverged"]
-    output: list[str | Media] = []  # in order, text merged and within the budget
+    output: Annotated[list[str | Media], _BOUNDED] = []  # in order, text merged and within the budget
     error: str = ""  # the script's own lines, then the exception if it was the script's
-    faults: list[Fault] = []
-    notes: list[str] = []
-    bound: list[str] = []  # variables that this script bound or named, and that now exist
-    unsent: list[Call] = []  # made but never awaited, or still to be started at the end
-    parsed: list[ToolPath] = []  # tools whose Text was parsed
-    suspects: list[ToolPath] = []  # tools whose result the error concerns
+    faults: Annotated[list[Fault], _BOUNDED] = []
+    notes: Annotated[list[str], _BOUNDED] = []
+    bound: Annotated[list[str], _BOUNDED] = []  # variables that this script bound or named, and that now exist
+    unsent: Annotated[list[Call], _BOUNDED] = []  # made but never awaited, or still to be started at the end
+    parsed: Annotated[list[ToolPath], _BOUNDED] = []  # tools whose Text was parsed
+    suspects: Annotated[list[ToolPath], _BOUNDED] = []  # tools whose result the error concerns
 
 
 class Saved(Message):
     """`data` is None when a frozen script cannot be replayed."""
 
     data: bytes | None
-    kept: list[str] = []
-    lost: list[str] = []
+    kept: Annotated[list[str], _BOUNDED] = []
+    lost: Annotated[list[str], _BOUNDED] = []
 
 
 class Restored(Message):
     """`lost` names all that did not come back, whether it failed in saving or in loading."""
 
-    lost: list[str]
+    lost: Annotated[list[str], _BOUNDED]
 
 
 class Fetched(Message):

@@ -42,6 +42,7 @@ class ManagedSource:
     timeout: float = 120
     max_concurrent: int = 16
     instructions: str = ""  # the server's own, known once its tools are listed
+    hint: str = ""  # a sentence for the description, for what is not a tool
     fingerprint: str | None = None  # set when the tool list may be cached; equal only for the same server and user
 
     async def list_tools(self) -> list[Json]:

@@ -1,0 +1,128 @@
+"""What one session may call, and on what terms."""
+
+import inspect
+from collections.abc import Awaitable
+from typing import Any
+
+from pycodemode import wire
+from pycodemode.bridge.calls import Call
+from pycodemode.bridge.outlet import Route
+from pycodemode.bridge.policy import Judge, Policy, Rule
+from pycodemode.bridge.registry import Registry
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.catalog.catalog import Catalog
+from pycodemode.catalog.tool import Tool
+from pycodemode.sources.base import call_context
+
+
+class SharedAccess:
+    """The host's sources under the host's policy."""
+
+    def __init__(self, registry: Registry, policy: Policy) -> None:
+        self.registry, self.policy = registry, policy
+        self._version, self._catalog = -1, Catalog([])
+
+    @property
+    def catalog(self) -> Catalog:
+        registry = self.registry
+        if self._version != registry.version:
+            denied = self.policy.denies if self.policy.deny else None
+            self._catalog = Catalog(registry.listings(), denied=denied, unavailable=registry.unavailable())
+            self._version = registry.version
+        return self._catalog
+
+
+class Access:
+    """The host's sources and the session's own. The session's policy can only narrow the host's."""
+
+    def __init__(self, shared: SharedAccess, owner: str | None) -> None:
+        self.shared = shared
+        self.redactor = Redactor(shared.registry.redactor)
+        self.own = Registry(shared.registry.storage, self.redactor, shared.registry.elicit, owner)
+        self.registries = (self.own, shared.registry)
+        self.context: Any = None
+        self.policy: Policy | None = None
+        self.judges: list[Judge] = [shared.policy.judge] if shared.policy.judge else []
+        self.granted: set[str] = set()  # keys of the tools approved for this session
+        self._basis: tuple[Catalog, int, Policy | None] | None = None
+        self._catalog = shared.catalog
+        self._routes: dict[wire.ToolPath, tuple[Route, Rule]] = {}
+
+    def narrow(self, policy: Policy) -> None:
+        self.policy = policy
+        self.judges = [judge for judge in (self.shared.policy.judge, policy.judge) if judge]
+
+    @property
+    def catalog(self) -> Catalog:
+        own, policy = self.own, self.policy
+        basis = (self.shared.catalog, own.version, policy)
+        if basis != self._basis:
+            self._basis, self._catalog, self._routes = basis, basis[0], {}
+            denied = policy.denies if policy and policy.deny else None
+            if own.outlets or denied:
+                self._catalog = self._catalog.extend(own.listings(), denied=denied, unavailable=own.unavailable())
+        return self._catalog
+
+    @property
+    def unsettled(self) -> bool:
+        return any(registry.listing or registry.failed_at for registry in self.registries)
+
+    def denies(self, tool: Tool) -> bool:
+        return self.shared.policy.denies(tool) or (self.policy is not None and self.policy.denies(tool))
+
+    async def settle(self, code: str) -> None:
+        """Wait for the servers that this text names."""
+        for registry in self.registries:
+            if registry.listing or registry.failed_at:
+                await registry.settle(code)
+
+    async def wait_for_lists(self, seconds: float) -> None:
+        for registry in self.registries:
+            await registry.wait(list(registry.listing), seconds)
+
+    def route(self, path: wire.ToolPath) -> tuple[Route, Rule]:
+        """Where a path leads, and its rule before any judge or grant. Raises `UnknownName`, also if denied."""
+        catalog = self.catalog
+        if (known := self._routes.get(path)) is None:
+            route = self.route_of(catalog.resolve(path.server or "", path.account, path.tool or ""))
+            known = self._routes[path] = route, self._rule(route)
+        return known
+
+    def route_of(self, tool: Tool) -> Route:
+        key = tool.server, tool.account
+        outlet = self.own.outlets.get(key)
+        if outlet is None or outlet.listing is None:
+            outlet = self.shared.registry.outlets[key]
+        return outlet.route(tool)
+
+    def may_ask(self, tool: Tool) -> bool:
+        return bool(self.judges) or self.route(wire.ToolPath(tool.server, tool.account, tool.name))[1] == "ask"
+
+    def session_asks(self, route: Route) -> bool:
+        return self.policy is not None and self.policy.rule(route.tool) == "ask"
+
+    def _rule(self, route: Route) -> Rule:
+        if self.session_asks(route):
+            return "ask"
+        return self.shared.policy.rule(route.tool) or ("allow" if route.reads else "ask")
+
+    async def judge(self, call: Call, route: Route) -> Rule | None:
+        """What the judges make of a call. Only the host's may allow, and never against a glob that asks."""
+        call_context.set(self.context)
+        rules = [await _consult(judge, call) for judge in self.judges]
+        if "deny" in rules:
+            return "deny"
+        if "ask" in rules:
+            return "ask"
+        host = self.shared.policy
+        asked_for = self.session_asks(route) or host.rule(route.tool) == "ask"
+        return "allow" if host.judge and rules[0] == "allow" and not asked_for else None
+
+
+async def _consult(judge: Judge, call: Call) -> Rule | None:
+    rule: Rule | None | Awaitable[Rule | None] = judge(call)
+    if inspect.isawaitable(rule):
+        rule = await rule
+    if rule not in ("allow", "ask", "deny", None):
+        raise TypeError(f'a judge gives "allow", "ask", "deny" or None, not {rule!r}')
+    return rule

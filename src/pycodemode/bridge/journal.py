@@ -1,0 +1,153 @@
+"""The audit log and live events. A call that may write is logged before it is sent; all else goes in batches."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from pycodemode.bridge.calls import Call
+from pycodemode.bridge.events import Event, EventKind, Listener
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.bridge.spans import span_listener
+from pycodemode.bridge.storage import Storage
+from pycodemode.errors import StateError
+from pycodemode.state import Lease, LogEntry
+
+logger = logging.getLogger("pycodemode")
+
+BATCH_SECONDS = 0.25
+MAX_CODE_CHARS = 20_000
+MAX_ARGUMENT_BYTES = 2_000
+MAX_ERROR_CHARS = 500
+# While the database is away, the records of this many scripts wait in memory.
+MAX_WAITING_SCRIPTS = 20_000
+
+
+class Journal:
+    def __init__(self, storage: Storage, listener: Listener | None) -> None:
+        self.listener = listener
+        self._storage = storage
+        self._changed: dict[RunLog, None] = {}
+        self._writing = asyncio.Lock()  # so that an older state of a row never lands after a newer one
+        self._batch: asyncio.Task[None] | None = None
+
+    def changed(self, log: "RunLog") -> None:
+        self._changed[log] = None
+        if self._batch is None:
+            self._batch = asyncio.create_task(self._write_batches())
+
+    async def write(self, logs: Iterable["RunLog"], lease: Lease | None = None, *, durable: bool = False) -> None:
+        async with self._writing:
+            taken = [(log, changes) for log in logs if (changes := log.take_changes())]
+            if not taken:
+                return
+            entries = [log.entry(call) for log, changes in taken for call in changes]
+            try:
+                await self._storage.run(self._storage.state.log.write, entries, lease=lease, durable=durable)
+            except BaseException:
+                for log, changes in taken:
+                    log.note(*changes)
+                raise
+
+    async def flush(self) -> None:
+        logs, self._changed = self._changed, {}
+        try:
+            await self.write(logs)
+        except StateError as error:
+            logger.warning("The log could not be written: %s", error)
+            for log in list(self._changed)[:-MAX_WAITING_SCRIPTS]:
+                del self._changed[log]
+        except asyncio.CancelledError:
+            self._changed |= logs
+            raise
+
+    async def aclose(self) -> None:
+        await self.flush()
+        if self._batch:
+            self._batch.cancel()
+            await asyncio.wait([self._batch])
+
+    async def _write_batches(self) -> None:
+        try:
+            while self._changed:
+                await asyncio.sleep(BATCH_SECONDS)
+                await self.flush()
+        finally:
+            self._batch = None
+
+
+class RunLog:
+    """One script's part of the journal."""
+
+    def __init__(self, journal: Journal, run: str, session: str, context: Any, code: str, redactor: Redactor) -> None:
+        self.run, self.session, self.context, self.code = run, session, context, code
+        self.time = time.time()
+        self.status, self.error, self.seconds = "running", "", 0.0
+        self.arguments: dict[Call, bytes] = {}  # as the script gave them
+        self.wrote = False
+        self._journal, self._redactor = journal, redactor
+        self._who = "" if context is None else redactor.text(str(context))[:MAX_ERROR_CHARS]
+        self._changes: dict[Call | None, None] = {}
+        self._listeners: list[Listener] = []
+        self._fence: Callable[[str], Awaitable[Lease | None]] | None = None
+
+    def started(self, listener: Listener | None, fence: Callable[[str], Awaitable[Lease | None]]) -> None:
+        """`fence(run)` marks the session as running this script, and gives the lease to write under."""
+        self._listeners = [each for each in (self._journal.listener, listener, span_listener()) if each]
+        self._fence, self.status = fence, "running"
+        self.report("script_started", None)
+
+    def ended(self, status: str, error: str, seconds: float) -> None:
+        self.status, self.error, self.seconds = status, error, seconds
+        self.report("script_ended", None)
+        self._listeners, self._fence = [], None
+
+    def note(self, *calls: Call | None) -> None:
+        """These rows have changed. None is the script's own."""
+        if not self._changes:
+            self._journal.changed(self)
+        for call in calls:
+            self._changes[call] = None
+
+    def report(self, kind: EventKind, call: Call | None) -> None:
+        self.note(call)
+        for listener in self._listeners:
+            status = self.status if kind == "script_ended" else None
+            try:
+                listener(Event(kind, time.time(), self.session, self.run, self.context, self.code, call, status))
+            except Exception:
+                logger.exception("An event callback failed")
+
+    async def write_ahead(self) -> None:
+        """Make all that has been noted durable. Raises `StateError`, and then nothing may be sent."""
+        self.wrote = True
+        await self._journal.write([self], await self._fence(self.run) if self._fence else None, durable=True)
+
+    async def flush(self) -> None:
+        await self._journal.write([self])
+
+    def take_changes(self) -> dict[Call | None, None]:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def entry(self, call: Call | None) -> LogEntry:
+        if call is None:
+            number, when, subject, decision = 0, self.time, "exec", ""
+            detail, state, seconds, error = _cut(self.code, MAX_CODE_CHARS), self.status, self.seconds, self.error
+        else:
+            number, when, subject, decision = call.number, call.time, call.path, call.decision
+            detail, state, seconds, error = self._detail(call), call.state, call.seconds, call.error
+        return LogEntry(
+            self.run, number, when, self.session, self._who, subject, detail, decision, state, seconds,
+            error[-MAX_ERROR_CHARS:],
+        )  # fmt: skip
+
+    def _detail(self, call: Call) -> str:
+        data = self._redactor.binary(self.arguments[call])
+        text = data[:MAX_ARGUMENT_BYTES].decode(errors="replace")
+        return text if len(data) <= MAX_ARGUMENT_BYTES else f"{text}… ({len(data):,} bytes)"
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters)"

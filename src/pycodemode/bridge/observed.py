@@ -1,0 +1,75 @@
+"""Notes the shape of results that nobody declared, within one source and account."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from pycodemode import wire
+from pycodemode.bridge.outlet import Outlet, Route
+from pycodemode.bridge.storage import LARGE_BYTES, Storage
+from pycodemode.catalog.shapes import Shape, merge, render, shape_of
+from pycodemode.errors import StateError
+
+# Of one tool in one script. Optional fields need a few; more would cost time and teach little.
+SAMPLES = 8
+
+
+async def load_shapes(outlet: Outlet, storage: Storage) -> None:
+    if outlet.owner is not None:
+        with suppress(StateError):
+            outlet.shapes = await storage.run(storage.state.cache.items, "shape", outlet.identity)
+
+
+def show_shapes(outlet: Outlet) -> None:
+    if outlet.shapes and outlet.listing is not None:
+        for tool in outlet.listing.tools.values():
+            if stored := outlet.shapes.get(outlet.key_of(tool)):
+                tool.observed = render(wire.load_json(stored))
+
+
+class Samples:
+    """A few of one script's `Text` results, set aside until it ends so that no call waits for this."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Route, list[bytes | str]] = {}
+        self._size = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._kept)
+
+    def offer(self, route: Route, reply: wire.Reply) -> None:
+        kept = self._kept.get(route, [])
+        if len(kept) >= SAMPLES or (kept and self._size > LARGE_BYTES):
+            return
+        candidates: Iterable[bytes | str] = [reply.data] if reply.data else (reply.parts or [])[:SAMPLES]
+        for candidate in candidates:
+            if isinstance(candidate, bytes) or candidate[:64].lstrip().startswith(("{", "[")):
+                self._kept.setdefault(route, kept).append(candidate)
+                self._size += len(candidate)
+
+    async def learn(self, storage: Storage) -> None:
+        kept, self._kept = self._kept, {}
+        for route, samples in kept.items():
+            outlet, read = route.outlet, partial(_shapes, samples, route.tool.name)
+            shapes = await asyncio.to_thread(read) if self._size > LARGE_BYTES else read()
+            if not shapes:
+                continue
+            known = outlet.shapes.get(route.key)
+            shape = wire.load_json(known) if known else shapes.pop()
+            for other in shapes:
+                shape = merge(shape, other)
+            if (stored := wire.dump_json(shape)) != known:
+                outlet.shapes[route.key] = stored
+                route.tool.observed = render(shape)
+                if outlet.owner is not None:
+                    with suppress(StateError):
+                        await storage.run(storage.state.cache.put, "shape", route.key, stored)
+
+
+def _shapes(samples: list[bytes | str], name: str) -> list[Shape]:
+    shapes = []
+    for sample in samples:
+        with suppress(ValueError, RecursionError):
+            shapes.append(shape_of(wire.load_json(sample), hints=name))
+    return shapes

@@ -1,0 +1,104 @@
+"""A source as the host holds it: its tools, and the cap on its concurrent calls."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+
+from pycodemode import wire
+from pycodemode.bridge.arguments import ArgumentRules
+from pycodemode.bridge.reading import reads
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.catalog.catalog import Listing
+from pycodemode.catalog.tool import Tool
+from pycodemode.errors import ConfigError
+from pycodemode.sources.base import Json, ManagedSource, Source
+
+
+def digest(value: object) -> str:
+    return hashlib.blake2b(wire.dump_json(value), digest_size=12).hexdigest()
+
+
+class _Borrowed(ManagedSource):
+    """An application's own source. Closing it is left to the application."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.timeout = getattr(source, "timeout", None) or self.timeout
+        self.max_concurrent = getattr(source, "max_concurrent", None) or self.max_concurrent
+        self.instructions = getattr(source, "instructions", None) or ""
+
+    async def list_tools(self) -> list[Json]:
+        return await self._source.list_tools()
+
+    async def call_tool(self, name: str, arguments: Json) -> Json:
+        return await self._source.call_tool(name, arguments)
+
+
+class Outlet:
+    def __init__(self, name: str, account: str | None, source: Source, owner: str | None, redactor: Redactor) -> None:
+        if not isinstance(source, Source):
+            raise ConfigError(
+                f"{name}: a source needs list_tools() and call_tool(). For plain functions, pass Functions(f, g)."
+            )
+        self.name, self.account = name, account
+        self.source = source if isinstance(source, ManagedSource) else _Borrowed(source)
+        self.owner = owner  # "" for the host, a named session's id, or None when nothing of it is stored
+        self.listing: Listing | None = None
+        self.problem: str | None = None
+        self.redactor = redactor
+        self.from_cache = self.removed = False
+        self.shapes: dict[str, bytes] = {}  # by the key of a tool
+        self._routes: dict[Tool, Route] = {}
+        self._running = 0
+        self._queue: deque[Callable[[], bool]] = deque()
+
+    @property
+    def label(self) -> str:
+        return self.name if self.account is None else f'{self.name}["{self.account}"]'
+
+    @cached_property
+    def identity(self) -> str:
+        """Tells this source from any other that shares the state, for what is remembered about its tools."""
+        return digest([self.owner, self.name, self.account, self.source.fingerprint])
+
+    def key_of(self, tool: Tool) -> str:
+        """What was learnt or approved for a tool does not pass to another that takes its name."""
+        return self.identity + digest(tool.definition)
+
+    def set_listing(self, listing: Listing) -> None:
+        self.listing, self._routes = listing, {}
+
+    def route(self, tool: Tool) -> "Route":
+        if tool not in self._routes:
+            self._routes[tool] = Route(tool, self)
+        return self._routes[tool]
+
+    def when_free(self, start: Callable[[], bool]) -> None:
+        """Call `start` once there is a free slot. It keeps the slot, until `release`, by returning True."""
+        if self._running >= self.source.max_concurrent:
+            self._queue.append(start)
+        elif start():
+            self._running += 1
+
+    def release(self) -> None:
+        while self._queue:
+            if self._queue.popleft()():
+                return
+        self._running -= 1
+
+
+class Route:
+    """What every call of one tool shares."""
+
+    def __init__(self, tool: Tool, outlet: Outlet) -> None:
+        self.tool, self.outlet = tool, outlet
+        self.reads = reads(tool)
+
+    @cached_property
+    def key(self) -> str:
+        return self.outlet.key_of(self.tool)
+
+    @cached_property
+    def rules(self) -> ArgumentRules:
+        return ArgumentRules(self.tool)

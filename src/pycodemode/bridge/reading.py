@@ -1,0 +1,61 @@
+"""Which tools only read. A doubt counts as a write, since that costs no more than a question."""
+
+import re
+
+from pycodemode.catalog.tool import Tool
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# "query" and "check" are absent: SQL can write, and so can "check_in".
+_READ_VERBS = _words("get list search read find fetch show describe view lookup retrieve inspect count")
+# These are things too, which an unknown verb before them may act on: "frobnicate_list".
+_ALSO_NOUNS = _words("list view count")
+_JOINERS = _words("and or then")
+# A sign of writing wherever they stand.
+_WRITE_VERBS = _words(
+    """acknowledge activate add append apply approve assign cancel clear consume create deactivate delete dequeue
+    destroy disable dismiss drop edit empty enable erase exec execute flush generate grant incr increment insert
+    install invalidate invoke kill mark modify move mutate overwrite pay pop prune publish purge put reboot
+    regenerate reject remove rename renew replace reset restart restore revert revoke rotate save send submit
+    subscribe terminate toggle truncate uninstall unlink unlock unsubscribe update upload upsert wipe write"""
+)
+# Verbs before the reading word ("post_list"), and things after it ("get_post").
+_WRITE_OR_THING = _words(
+    """archive attach book build buy call change charge check checkout clean click clone close comment commit
+    configure connect copy deploy download export fill fix flag follow fork format import index init invite join
+    label launch like link lock log login make merge navigate new open order patch pin play post press process
+    pull push react rebase record refresh refund register release reply request resolve retry run schedule sell
+    set share sign sort stage star start stash stop store switch sync tag track transfer trigger type upgrade"""
+)
+
+
+def reads(tool: Tool) -> bool:
+    """Whether a tool is marked read-only or, if unmarked, has a name that plainly reads."""
+    hints = tool.definition.get("annotations")
+    if isinstance(hints, dict):
+        if hints.get("readOnlyHint") is not None:
+            return hints["readOnlyHint"] is True
+        if hints.get("destructiveHint"):
+            return False
+    return name_reads(tool.name)
+
+
+def name_reads(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name)]
+    position = next((index for index, word in enumerate(words) if word in _READ_VERBS), None)
+    if position is None or not _WRITE_VERBS.isdisjoint(words) or not _JOINERS.isdisjoint(words):
+        return False
+    if position == 0:
+        return True
+    if not _WRITE_OR_THING.isdisjoint(words[:position]):
+        return False
+    after = words[position + 1 :]
+    if words[position] in _ALSO_NOUNS:
+        # "slack_list_channels", but neither "mailing_list_join" nor "shuffle_list".
+        return bool(after) and after[0] not in _WRITE_OR_THING and after[-1].endswith("s")
+    return bool(after) or position == 1

@@ -1,0 +1,186 @@
+"""The sources of a host, or of one session: adding, listing, caching lists and removing."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+from pycodemode import wire
+from pycodemode.bridge.observed import load_shapes, show_shapes
+from pycodemode.bridge.outlet import Outlet, digest
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.bridge.storage import Storage
+from pycodemode.catalog.catalog import Listing
+from pycodemode.catalog.names import python_name
+from pycodemode.errors import ConfigError, SourceError, StateError
+from pycodemode.sources.base import Attachment, Json, Source
+
+Elicit = Callable[[Json], Awaitable[Json]]
+
+# A script that names a failed server has it tried again, but not in a tight loop.
+RETRY_SECONDS = 5
+LIST_SECONDS = 180
+
+
+class Registry:
+    def __init__(self, storage: Storage, redactor: Redactor, elicit: Elicit | None, owner: str | None) -> None:
+        self.storage, self.redactor, self.elicit, self._owner = storage, redactor, elicit, owner
+        self.outlets: dict[tuple[str, str | None], Outlet] = {}
+        self.left_out: dict[str, str] = {}  # servers of the config that could not be set up
+        self.version = 0
+        self.listing: dict[Outlet, asyncio.Task[None]] = {}
+        self.failed_at: dict[Outlet, float] = {}
+        self._outdated: set[Outlet] = set()
+
+    def listings(self) -> list[Listing]:
+        return [outlet.listing for outlet in self.outlets.values() if outlet.listing is not None]
+
+    def unavailable(self) -> dict[str, str]:
+        """Each server that has no tools to offer now, and why."""
+        listed = {outlet.name for outlet in self.outlets.values() if outlet.listing is not None}
+        reasons = {outlet.name: outlet.problem or "it is still starting" for outlet in self.outlets.values()}
+        return {name: reason for name, reason in (self.left_out | reasons).items() if name not in listed}
+
+    def problems(self) -> list[str]:
+        failed = {outlet.label: outlet.problem for outlet in self.outlets.values() if outlet.problem}
+        return [why if name in why else f"{name}: {why}" for name, why in (self.left_out | failed).items()]
+
+    def check_name(self, name: str, account: str | None) -> None:
+        """Refuse a name that a script could not tell from one that is here."""
+        if not isinstance(name, str) or not name or not (account is None or (isinstance(account, str) and account)):
+            raise ConfigError(f"A source's name and account are non-empty strings, not {name!r} and {account!r}.")
+        for other in self.outlets.values():
+            if other.name != name:
+                if python_name(other.name) == python_name(name):
+                    raise ConfigError(f"{name!r} and {other.name!r} would both be tools.{python_name(name)}.")
+            elif other.account == account:
+                raise ConfigError(f"There is already a source {other.label}. Remove it first, or give an account.")
+            elif None in (other.account, account):
+                raise ConfigError(f"Give every source named {name!r} an account.")
+
+    def begin(self, name: str, source: Source, account: str | None) -> Outlet:
+        """Take a source in, and start to list its tools."""
+        self.check_name(name, account)
+        outlet = self.outlets[name, account] = Outlet(name, account, source, self._owner, self.redactor)
+        outlet.source.attach(Attachment(name, account, self._folder(), lambda: self.refresh(outlet), self.elicit))
+        self.redactor.learn(outlet.source.secrets())
+        self.listing[outlet] = asyncio.create_task(self._keep_listed(outlet, use_cache=True))
+        self.version += 1
+        return outlet
+
+    def _folder(self) -> str:
+        """Two sessions that each add "linear" must not share a login."""
+        folder = self.storage.state.folder
+        if self._owner == "":
+            return str(folder)
+        return str(folder / "sessions" / (digest(self._owner) if self._owner else os.urandom(12).hex()))
+
+    async def add(self, name: str, source: Source, account: str | None) -> None:
+        """As `begin`, but wait for the tools, and raise `SourceError` in place of keeping a failed source."""
+        outlet = self.begin(name, source, account)
+        try:
+            await self.wait([outlet])
+            if outlet.listing is None:
+                raise SourceError(outlet.problem or f"{outlet.label} was removed while it started.")
+        except BaseException:
+            if not outlet.removed:
+                await self.remove(name, account)
+            raise
+
+    async def remove(self, name: str, account: str | None) -> None:
+        outlet = self.outlets.pop((name, account), None)
+        if outlet is None:
+            there = ", ".join(outlet.label for outlet in self.outlets.values()) or "none"
+            raise ConfigError(f"There is no source {name!r} with account {account!r} here. The sources are: {there}.")
+        outlet.removed = True
+        self.version += 1
+        self.failed_at.pop(outlet, None)
+        if task := self.listing.pop(outlet, None):
+            task.cancel()
+            await asyncio.wait([task])
+        await outlet.source.aclose()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(self.remove(*key) for key in list(self.outlets)))
+
+    def refresh(self, outlet: Outlet) -> None:
+        if outlet in self.listing:
+            self._outdated.add(outlet)
+        elif not outlet.removed:
+            self.listing[outlet] = asyncio.create_task(self._keep_listed(outlet, use_cache=False))
+
+    async def wait(self, outlets: Iterable[Outlet], seconds: float | None = None) -> None:
+        if tasks := [self.listing[outlet] for outlet in outlets if outlet in self.listing]:
+            await asyncio.wait(tasks, timeout=seconds)
+
+    async def settle(self, code: str) -> None:
+        """Wait for the servers that a script names, giving those that failed another try."""
+        named = self._named_in(code)
+        for outlet in named:
+            if time.monotonic() - self.failed_at.get(outlet, float("inf")) > RETRY_SECONDS:
+                self.refresh(outlet)
+        await self.wait(named)
+
+    async def verify_cached(self, code: str) -> None:
+        """A rejection must not rest on a cached list that the server has outgrown."""
+        cached = [outlet for outlet in self._named_in(code) if outlet.from_cache]
+        for outlet in cached:
+            self.refresh(outlet)
+        await self.wait(cached)
+
+    def _named_in(self, code: str) -> list[Outlet]:
+        return [outlet for outlet in self.outlets.values() if python_name(outlet.name) in code or outlet.name in code]
+
+    async def _keep_listed(self, outlet: Outlet, *, use_cache: bool) -> None:
+        try:
+            if use_cache:
+                await load_shapes(outlet, self.storage)
+                if await self._list_from_cache(outlet):
+                    return
+            self._outdated.add(outlet)
+            while outlet in self._outdated:
+                self._outdated.remove(outlet)
+                await self._list(outlet)
+        finally:
+            self._outdated.discard(outlet)
+            self.listing.pop(outlet, None)
+
+    async def _list_from_cache(self, outlet: Outlet) -> bool:
+        stored = None
+        if fingerprint := outlet.source.fingerprint:
+            with suppress(StateError):
+                stored = await self.storage.run(self.storage.state.cache.get, "tools", fingerprint)
+        if stored is not None:
+            self._adopt(outlet, *wire.load_json(stored))
+            outlet.from_cache = True
+        return outlet.from_cache
+
+    async def _list(self, outlet: Outlet) -> None:
+        source, outlet.from_cache = outlet.source, False
+        try:
+            async with asyncio.timeout(LIST_SECONDS):
+                definitions = list(await source.list_tools())
+            self.redactor.learn(source.secrets())
+            plain = wire.dump_json([definitions, source.instructions])
+        except Exception as error:
+            cause = str(error) if isinstance(error, SourceError | ConfigError) else repr(error)
+            outlet.problem = self.redactor.text(cause if outlet.name in cause else f"{outlet.label}: {cause}")
+            self.failed_at[outlet] = time.monotonic()
+            self.version += outlet.listing is None
+            return
+        stored = self.redactor.json(plain)
+        # Decoded afresh, so that a source which changes its own list in place changes nothing here.
+        self._adopt(outlet, *wire.load_json(stored))
+        if source.fingerprint:
+            with suppress(StateError):
+                await self.storage.run(self.storage.state.cache.put, "tools", source.fingerprint, stored)
+
+    def _adopt(self, outlet: Outlet, definitions: list[Json], instructions: str) -> None:
+        outlet.problem = None
+        self.failed_at.pop(outlet, None)
+        old = outlet.listing
+        if old is None or (old.definitions, old.instructions) != (definitions, instructions):
+            outlet.set_listing(Listing(outlet.name, outlet.account, definitions, instructions))
+            show_shapes(outlet)
+            self.version += 1

@@ -1,0 +1,257 @@
+"""The host: sources, policy and state, shared by sessions."""
+
+import asyncio
+import logging
+import os
+import shlex
+import time
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Literal
+
+from pycodemode.bridge.access import SharedAccess
+from pycodemode.bridge.calls import Approver, Decision, Question
+from pycodemode.bridge.events import Listener
+from pycodemode.bridge.journal import Journal
+from pycodemode.bridge.policy import Globs, Policy
+from pycodemode.bridge.registry import Elicit, Registry
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.bridge.storage import Storage
+from pycodemode.catalog.tool import Tool
+from pycodemode.check import Checker
+from pycodemode.errors import ConfigError, StateError
+from pycodemode.host import asking, pause_record
+from pycodemode.host.residents import Residents
+from pycodemode.host.runner import Runner
+from pycodemode.host.services import Services
+from pycodemode.host.session import Session
+from pycodemode.host.settings import settings_of
+from pycodemode.limits import Limits
+from pycodemode.sandbox import Pool
+from pycodemode.sources.base import Source
+from pycodemode.sources.credentials import find_secrets
+from pycodemode.state import LogEntry, open_state
+
+logger = logging.getLogger("pycodemode")
+
+RENEW_SECONDS = 3.0
+
+
+class CodeMode:
+    """Gives models one tool, `exec`, over any number of sources. Use it with `async with`.
+
+    `config` is an MCP client's config file, whose own settings these arguments add to or override.
+    `state` is a folder or a PostgreSQL URL. `approve` answers questions; without it a run pauses.
+    `pin` keeps tools declared in the description, which otherwise fits `prompt_tokens`.
+    Starting waits `start_seconds` for the servers; a slower one is announced when it arrives.
+    """
+
+    def __init__(
+        self,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        policy: Policy | None = None,
+        approve: Approver | None = None,
+        limits: Limits | None = None,
+        imports: Iterable[str] = (),
+        state: str | os.PathLike[str] | None = None,
+        sandbox: Literal["confined", "unconfined"] | None = "confined",
+        pin: Iterable[str] = (),
+        prompt_tokens: int | None = None,
+        check: bool = True,
+        on_event: Listener | None = None,
+        elicit: Elicit | None = None,
+        max_workers: int = 64,
+        idle_seconds: float = 600,
+        start_seconds: float = 5,
+    ) -> None:
+        if sandbox not in ("confined", "unconfined", None):
+            raise ConfigError(f'sandbox is "confined" or "unconfined", not {sandbox!r}.')
+        if max_workers < 1:
+            raise ConfigError(f"max_workers must be at least 1, not {max_workers}.")
+        self._settings = settings = settings_of(config, policy, limits, imports, pin, prompt_tokens)
+        self._idle_seconds, self._start_seconds = idle_seconds, start_seconds
+        place = None if state is None else os.fspath(state)
+        storage = Storage(open_state(place))
+        redactor = Redactor()
+        redactor.learn([*settings.secrets, *find_secrets(os.environ, [place or ""])])
+        self._registry = Registry(storage, redactor, elicit and asking.asynchronous(elicit), "")
+        self._registry.left_out = settings.left_out
+        where = "URL" if storage.state.remote else shlex.quote(str(storage.state.folder))
+        self._services = Services(
+            storage=storage,
+            shared=SharedAccess(self._registry, settings.policy),
+            journal=Journal(storage, on_event),
+            pool=Pool(imports=settings.imports, memory_mb=settings.limits.memory_mb, confined=sandbox != "unconfined"),
+            checker=Checker() if check else None,
+            residents=Residents(max_workers),
+            limits=settings.limits,
+            approver=approve,
+            imports=settings.imports,
+            pinned=Globs(settings.pin),
+            prompt_tokens=settings.prompt_tokens,
+            approve_command="pycodemode approve" + ("" if place is None else f" --state {where}"),
+        )
+        self._named: weakref.WeakValueDictionary[str, Runner] = weakref.WeakValueDictionary()
+        self._upkeep: asyncio.Task[None] | None = None
+        self._reported: set[str] = set()
+
+    async def __aenter__(self) -> "CodeMode":
+        try:
+            await self.start()
+        except BaseException:
+            await self.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def start(self) -> None:
+        """What `async with` does on entry. The first use of a host implies it."""
+        services = self._services
+        if services.closed:
+            raise ConfigError("This CodeMode has been closed. Make a new one.")
+        if self._upkeep is not None:
+            return
+        services.pool.start()
+        services.loop = asyncio.get_running_loop()
+        self._upkeep = asyncio.create_task(self._keep_up())
+        for entry in self._settings.entries:
+            self._registry.begin(entry.name, entry.source, entry.account)
+        if self._settings.entries:
+            self._warm_up()
+            await self._registry.wait(list(self._registry.listing), self._start_seconds)
+
+    async def ready(self) -> None:
+        """Wait until every server has listed its tools or failed."""
+        await self.start()
+        await self._registry.wait(list(self._registry.listing))
+
+    async def aclose(self) -> None:
+        """Stop running scripts, put named sessions away, and end every server and worker."""
+        services = self._services
+        if services.closed:
+            return
+        services.closed = True
+        runners = {*services.residents.live, *services.active, *services.customised}
+        for problem in await asyncio.gather(*(runner.close() for runner in runners), return_exceptions=True):
+            if isinstance(problem, Exception):
+                logger.warning("A session could not be put away: %s", problem)
+        if self._upkeep is not None:
+            self._upkeep.cancel()
+            await asyncio.wait([self._upkeep, *services.tasks])
+        parts = [self._registry, services.pool, services.journal, *([services.checker] if services.checker else [])]
+        try:
+            await asyncio.gather(*(part.aclose() for part in parts))
+        finally:
+            services.storage.state.close()
+
+    async def add(self, name: str, source: Source, account: str | None = None) -> None:
+        """Add a source for every session. Raises `SourceError` if its tools cannot be listed."""
+        await self.start()
+        self._warm_up()
+        await self._registry.add(name, source, account)
+
+    async def remove(self, name: str, account: str | None = None) -> None:
+        await self._registry.remove(name, account)
+
+    @property
+    def tools(self) -> list[Tool]:
+        """Every tool that the policy does not deny."""
+        return list(self._services.shared.catalog.tools)
+
+    def search(self, query: str, limit: int = 10) -> list[Tool]:
+        return self._services.shared.catalog.search(query, limit)
+
+    @property
+    def problems(self) -> list[str]:
+        """Servers that failed, tools that were left out, and globs that match nothing. Each is also logged once."""
+        registry, settings = self._registry, self._settings
+        listings = registry.listings()
+        problems = [*registry.problems(), *(problem for listing in listings for problem in listing.problems)]
+        if not registry.listing:
+            others = [listing for runner in self._services.customised for listing in runner.access.own.listings()]
+            tools = [tool for listing in [*listings, *others] for tool in listing.tools.values()]
+            problems += settings.policy.unmatched(tools)
+            problems += (f"The pin {glob!r} matches no tool." for glob in self._services.pinned.unmatched(tools))
+        return problems
+
+    def session(self, id: str | None = None, *, policy: Policy | None = None, context: Any = None) -> Session:
+        """A new session, or the one of that name, which outlives the process.
+
+        `policy` can only narrow the host's. `context` reaches approvals, the log and tools, never the script.
+        Within a process, a named session keeps the last policy and context that it was given.
+        """
+        services = self._services
+        if id is not None and not (isinstance(id, str) and id):
+            raise ConfigError(f"A session's id is a non-empty string, not {id!r}.")
+        runner = self._named.get(id) if id else None
+        runner = runner or Runner(services, id)
+        if policy is not None:
+            runner.access.narrow(policy)
+        if context is not None:
+            runner.access.context = context
+        session = Session(runner, services, self._before_use)
+        if id is None:
+            weakref.finalize(session, services.discard_later, runner).atexit = False
+        else:
+            self._named[id] = runner
+            if policy is not None or context is not None:
+                services.customised.add(runner)
+        return session
+
+    async def has_session(self, id: str) -> bool:
+        """Whether the state knows a named session."""
+        storage = self._services.storage
+        return await storage.run(storage.state.sessions.exists, id)
+
+    async def questions(self) -> list[Question]:
+        """The paused runs, of every process that shares the state, that nobody has decided."""
+        pauses = await asyncio.to_thread(self._services.storage.state.pauses.waiting)
+        return [pause_record.to_question(pause) for pause in pauses]
+
+    async def decide(self, question: str, decision: Decision) -> bool:
+        """Record the answer to a question, by its id, for its session to collect. False if it is no longer open."""
+        word = pause_record.to_word(asking.checked(decision))
+        return await asyncio.to_thread(self._services.storage.state.pauses.decide, question, word)
+
+    async def forget_approvals(self) -> int:
+        """Take back every "always". Gives how many there were."""
+        storage = self._services.storage
+        keys = await storage.run(storage.state.grants.all)
+        for key in keys:
+            await storage.run(storage.state.grants.remove, key)
+        return len(keys)
+
+    async def log(self, *, session: str | None = None, run: str | None = None, limit: int = 50) -> list[LogEntry]:
+        """The newest rows of the audit log, oldest first."""
+        await self._services.journal.flush()
+        return await asyncio.to_thread(self._services.storage.state.log.read, session=session, run=run, limit=limit)
+
+    def _warm_up(self) -> None:
+        if self._services.checker is not None:
+            self._services.checker.start()
+
+    async def _before_use(self) -> None:
+        await self.start()
+        registry = self._registry
+        if registry.version != self._services.reported_version and not registry.listing:
+            self._services.reported_version = registry.version
+            for problem in self.problems:
+                if problem not in self._reported:
+                    self._reported.add(problem)
+                    logger.warning("%s", problem)
+
+    async def _keep_up(self) -> None:
+        """Renew leases, and put idle sessions away."""
+        services = self._services
+        while True:
+            await asyncio.sleep(min(RENEW_SECONDS, self._idle_seconds))
+            with suppress(StateError):
+                await services.storage.run(services.storage.state.sessions.renew, list(services.leases))
+            for resident in services.residents.live:
+                idle = time.monotonic() - resident.last_used > self._idle_seconds
+                if idle and not (resident.busy or resident.needs_its_worker):
+                    services.spawn(resident.put_away())

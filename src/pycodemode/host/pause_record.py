@@ -1,0 +1,107 @@
+"""Paused runs in the state: the question, for `pycodemode approve`, and all that another process needs to go on."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from pycodemode import wire
+from pycodemode.bridge.calls import Call, CallState, Decision, Question
+from pycodemode.bridge.secrets import Redactor
+from pycodemode.check import Memory
+from pycodemode.host.run import Run
+from pycodemode.state import Pause
+
+_WORDS: dict[Decision, str] = {True: "yes", False: "no", "run": "run", "session": "session", "always": "always"}
+_DECISIONS = {word: decision for decision, word in _WORDS.items()}
+
+
+class _Asked(msgspec.Struct):
+    code: str
+    context: str | None
+    calls: list[tuple[str, bytes]]  # paths, and arguments as they would be sent
+
+
+class _PastCall(msgspec.Struct):
+    request: wire.Call
+    path: str
+    arguments: bytes
+    state: CallState
+    error: str
+    may_write: bool
+    decision: str
+    time: float
+    seconds: float
+
+
+class Suspended(msgspec.Struct):
+    id: str
+    code: str
+    time: float
+    seconds: float
+    calls: list[_PastCall]
+    granted: list[str]
+    memories: tuple[bytes, bytes] | None
+    recording: bytes | None  # the worker's; opaque to the host
+
+
+def to_word(decision: Decision) -> str:
+    return _WORDS[decision]
+
+
+def to_decision(word: str | None) -> Decision | None:
+    return _DECISIONS.get(word or "")
+
+
+def to_pause(question: Question, suspended: Suspended | None, redactor: Redactor) -> Pause:
+    context = None if question.context is None else redactor.text(str(question.context))
+    asked = _Asked(question.code, context, [(call.path, wire.dump_json(call.arguments)) for call in question.calls])
+    payload = suspended and msgspec.msgpack.encode(suspended)
+    return Pause(question.id, question.session, time.time(), msgspec.msgpack.encode(asked), payload)
+
+
+def to_question(pause: Pause) -> Question:
+    asked = msgspec.msgpack.decode(pause.question, type=_Asked)
+    calls = [Call(path, wire.load_json(arguments), "waiting") for path, arguments in asked.calls]
+    return Question(pause.id, pause.session, asked.context, asked.code, calls)
+
+
+def to_suspended(pause: Pause) -> Suspended | None:
+    return msgspec.msgpack.decode(pause.payload, type=Suspended) if pause.payload else None
+
+
+def suspend(run: Run, recording: bytes | None) -> Suspended:
+    requests = {ticket.call: ticket.request for ticket in run.bridge.waiting}
+    calls = [
+        _PastCall(
+            requests.get(call) or wire.Call(0, wire.ToolPath(), run.log.arguments[call]),
+            call.path,
+            wire.dump_json(call.arguments),
+            call.state,
+            call.error,
+            call.may_write,
+            call.decision,
+            call.time,
+            call.seconds,
+        )
+        for call in run.bridge.calls
+    ]
+    memories = run.memories or (run.verdict and (run.verdict.after_ok, run.verdict.after_error))
+    dumped = (memories[0].dump(), memories[1].dump()) if memories else None
+    return Suspended(run.id, run.code, run.log.time, run.watch.seconds, calls, [*run.bridge.granted], dumped, recording)
+
+
+def revive(run: Run, suspended: Suspended) -> None:
+    """Give a new `Run` the record of the one that paused."""
+    run.log.time, run.watch.seconds = suspended.time, suspended.seconds
+    run.bridge.granted.update(suspended.granted)
+    if suspended.memories:
+        run.memories = Memory.load(suspended.memories[0]), Memory.load(suspended.memories[1])
+    for past in suspended.calls:
+        ticket = run.bridge.open(past.request, run.deliver)
+        call = ticket.call
+        arguments: dict[str, Any] = wire.load_json(past.arguments)
+        call.path, call.arguments, call.state, call.error = past.path, arguments, past.state, past.error
+        call.may_write, call.decision, call.time, call.seconds = past.may_write, past.decision, past.time, past.seconds
+        if past.state == "waiting":
+            run.bridge.waiting[ticket] = None

@@ -1,0 +1,156 @@
+"""A session's paused run: storing it, finding it after a restart, and getting back into it."""
+
+import asyncio
+from collections.abc import Callable
+
+from pycodemode import wire
+from pycodemode.bridge.access import Access
+from pycodemode.bridge.calls import Call, Decision, Question
+from pycodemode.catalog.catalog import UnknownName
+from pycodemode.host import pause_record, report
+from pycodemode.host.link import WorkerGone
+from pycodemode.host.run import Run
+from pycodemode.host.services import Services
+from pycodemode.host.turn import Turn
+from pycodemode.host.workspace import Workspace
+from pycodemode.state import LeaseLost, LogEntry, Pause, SessionRow
+
+
+class Pausing:
+    def __init__(self, services: Services, access: Access, workspace: Workspace) -> None:
+        self.run: Run | None = None  # set while the state has a pause for it
+        self._services, self._access, self._workspace, self._shelf = services, access, workspace, workspace.shelf
+        self._storage, self._state = services.storage, services.storage.state
+        self._id = ""
+        self._recording: bytes | None = None  # of a run that has no live worker
+        self._replayable = False
+
+    @property
+    def needs_its_worker(self) -> bool:
+        return self.run is not None and self.run.link is not None and not self._replayable
+
+    async def store(self, run: Run) -> None:
+        if self.run is run:
+            return
+        assert run.question is not None and run.link is not None
+        suspended, recording = None, None
+        if self._shelf.lasting:
+            try:
+                recording = (await run.link.request(wire.Save(), wire.Saved, self._workspace.exchange_seconds)).data
+            except WorkerGone:
+                recording = None
+            suspended = pause_record.suspend(run, recording)
+            self._workspace.may_have_pause = True
+            await run.log.flush()
+            await self._workspace.save(variables=False)
+        pause = pause_record.to_pause(run.question, suspended, self._access.redactor)
+        await asyncio.to_thread(self._state.pauses.put, self._shelf.lease, pause)
+        self.run, self._id, self._replayable = run, pause.id, recording is not None
+
+    async def withdraw(self) -> None:
+        """Take the pause out of the state, which only one process can do, before any of its calls is sent."""
+        if self.run is not None:
+            await self._shelf.fence(self.run.id)
+            taken = await self._storage.run(self._state.pauses.take, self._shelf.lease, self._id)
+            self.forget()
+            self._workspace.may_have_pause = False
+            if not taken and self._shelf.lasting:
+                raise LeaseLost("Another process has already resumed this run.")
+
+    def forget(self) -> None:
+        self.run, self._recording = None, None
+
+    async def discard(self, why: str) -> None:
+        """End the paused run without going back into it."""
+        if run := self.run:
+            await self.withdraw()
+            run.end_without_worker(why)
+            run.bridge.wind_down(why, write_seconds=0, read_seconds=0)
+            run.log.ended("error", why, run.watch.seconds)
+
+    async def recorded_decision(self) -> Decision | None:
+        return pause_record.to_decision(await self._storage.run(self._state.pauses.decision, self._id))
+
+    async def missing_tool(self) -> str | None:
+        """A process that lacks a waiting call's tool leaves the run for one that has it."""
+        assert self.run is not None
+        if self.run.link is None:
+            await self._access.settle(self.run.code)
+            for ticket in self.run.bridge.waiting:
+                await self._access.settle(ticket.request.path.server or "")
+                try:
+                    ticket.route = self._access.route(ticket.request.path)[0]
+                except UnknownName as error:
+                    return str(error)
+                ticket.call.tool = ticket.route.tool
+        return None
+
+    async def reenter(self, turn: Turn, begin: Callable[[], None]) -> None:
+        """Leave the run frozen in a live worker, or else ended. Either way it is no longer paused."""
+        run, workspace, recording = self.run, self._workspace, self._recording
+        assert run is not None
+        if run.link is not None and run.link.cause is not None and self._replayable:
+            run.link = None
+            workspace.drop_worker()
+            pause = await asyncio.to_thread(self._state.pauses.of_session, self._shelf.session)
+            suspended = pause and pause_record.to_suspended(pause)
+            recording = self._recording = suspended.recording if suspended else None
+        link = await workspace.worker(turn.check_patience, restore=False) if recording else None
+        try:
+            begin()
+            if link is not None and recording is not None:
+                await run.replay(link, recording)
+            elif run.link is None:
+                run.end_without_worker("the host restarted, and this script could not be brought back")
+            await self.withdraw()
+        except BaseException:
+            if link is not None:
+                workspace.forget_revision()
+                self._shelf.abandon()
+            raise
+
+    async def catch_up(self, row: SessionRow) -> None:
+        """After taking the lease: adopt what another process left, be it variables, a pause or a crash."""
+        workspace = self._workspace
+        current = workspace.is_current(row)
+        if not current:
+            self.forget()
+            workspace.load(row)
+        pause = None
+        if workspace.may_have_pause and not (self.run and row.running in (None, self.run.id) and not row.abandoned):
+            pause = await asyncio.to_thread(self._state.pauses.of_session, self._shelf.session)
+            if self.run is not None and (pause is None or pause.id != self._id):
+                self.forget()
+                workspace.load(row)
+                current = False
+        if pause is not None and self.run is None:
+            self._revive(pause)
+        elif not current:
+            workspace.may_have_pause = False
+            workspace.report_loss("The host was restarted")
+            if row.running is not None:
+                await self._report_crash(row.running)
+
+    def _revive(self, pause: Pause) -> None:
+        suspended = pause_record.to_suspended(pause)
+        assert suspended is not None
+        run = Run(self._services, self._access, self._shelf, suspended.code, suspended.id)
+        pause_record.revive(run, suspended)
+        calls = [ticket.call for ticket in run.bridge.waiting]
+        run.question = Question(pause.id, pause.session, self._access.context, run.code, calls)
+        self.run, self._id, self._recording = run, pause.id, suspended.recording
+        self._replayable = suspended.recording is not None
+
+    async def _report_crash(self, run: str) -> None:
+        entries = await self._storage.run(self._state.log.read, run=run, limit=self._services.limits.calls + 1)
+        calls = "\n".join(report.summary([_logged_call(entry) for entry in entries if entry.number]))
+        self._workspace.notes.append(f"The host stopped during the previous script, which did not finish. {calls}")
+
+
+def _logged_call(entry: LogEntry) -> Call:
+    try:
+        arguments = wire.load_json(entry.detail)
+    except ValueError:
+        arguments = {"arguments": entry.detail}
+    state = "not_sent" if entry.state == "waiting" else entry.state
+    return Call(entry.subject, arguments, state, entry.error, may_write=entry.decision != "read")  # type: ignore[arg-type]

@@ -1,0 +1,251 @@
+"""One script, from its check to its end."""
+
+import asyncio
+import itertools
+import os
+from collections import defaultdict
+
+from pycodemode import wire
+from pycodemode.bridge.access import Access
+from pycodemode.bridge.bridge import Bridge, Ticket
+from pycodemode.bridge.calls import Approval, Decision, Question
+from pycodemode.bridge.journal import RunLog
+from pycodemode.check import Memory, Verdict, needs_check
+from pycodemode.host import requests
+from pycodemode.host.link import OUT_OF_TURN, Link, WorkerGone
+from pycodemode.host.services import Services
+from pycodemode.host.shelf import Shelf
+from pycodemode.host.watch import Watch
+
+MAX_ARGUMENT_BYTES = 256 * 2**20  # of all of a script's calls, which the host keeps for the result
+# How long a call that is already sent may still take, once nobody waits for its result.
+ABANDONED_SECONDS = 1.0
+DIVERGED = "after the restart it took another path, so its waiting calls were not sent"
+
+_PROCESS = os.urandom(6).hex()
+_numbers = itertools.count(1)
+
+
+class Run:
+    def __init__(self, services: Services, access: Access, shelf: Shelf, code: str, id: str | None = None) -> None:
+        # Ids that rise keep the log's index compact.
+        self.id = id or f"{_PROCESS}{os.getpid():x}-{next(_numbers):06x}"
+        self.code, self.access = code, access
+        self.log = RunLog(services.journal, self.id, shelf.session, access.context, code, access.redactor)
+        self.bridge = Bridge(access, self.log, shelf.obstacle, self._calls_changed)
+        self.watch = Watch(services.limits, self.bridge.expire, self.stop)
+        self.link: Link | None = None
+        self.verdict: Verdict | None = None
+        self.memories: tuple[Memory, Memory] | None = None  # the check's, should it end well or not
+        self.done: wire.Done | None = None  # stays None if the worker is lost
+        self.stopped: str | None = None  # why the host ended it
+        self.question: Question | None = None
+        self.approval: Approval | None = None  # a function that answers for the rest of the run
+        self.frozen = False
+        self.tickets: dict[int, Ticket] = {}  # by the worker's id
+        self._services, self._shelf = services, shelf
+        self._over = self._probing = self._stirred = False
+        self._asking: asyncio.Task[None] | None = None
+        self._argument_bytes = 0
+        self._expected: defaultdict[tuple[wire.ToolPath, bytes], list[Ticket]] | None = None
+        self._settled: asyncio.Future[None] | None = None
+
+    async def launch(self, link: Link, memory: Memory) -> None:
+        """The worker compiles while the script is checked."""
+        checker, catalog = self._services.checker, self.access.catalog
+        reaches_tools = needs_check(self.code, memory)
+        hold = reaches_tools or checker is None
+        self._attach(link)
+        link.send(wire.Run(self.code, self._services.limits.output_chars, hold, catalog.version))
+        if hold:
+            if checker is not None:
+                self.verdict = await checker.check(self.code, catalog, memory)
+                if self.verdict.faults and await self._catalog_was_stale():
+                    self.verdict = await checker.check(self.code, self.access.catalog, memory)
+            link.send(self._go(self.verdict))
+        self._thaw()
+
+    def _go(self, verdict: Verdict | None) -> wire.Go:
+        if self.stopped or (verdict and verdict.faults):
+            return wire.Go(False)
+        if verdict is None or verdict.skipped or verdict.open_ended:
+            may_ask = True
+        else:
+            may_ask = self._shelf.lasting and any(map(self.access.may_ask, verdict.named))
+        named = verdict.named if verdict else ()
+        known = [wire.ToolPath(tool.python_server, tool.account, tool.python_name) for tool in named]
+        return wire.Go(True, known, record=may_ask and self._shelf.lasting)
+
+    async def _catalog_was_stale(self) -> bool:
+        catalog = self.access.catalog
+        for registry in self.access.registries:
+            await registry.verify_cached(self.code)
+        return catalog is not self.access.catalog
+
+    async def replay(self, link: Link, recording: bytes) -> bool:
+        """Bring a new worker to the pause. It must make exactly the calls that were waiting. True if it did."""
+        self._expected = defaultdict(list)
+        for ticket in reversed(self.bridge.waiting):
+            self._expected[ticket.request.path, ticket.request.arguments].append(ticket)
+        self._attach(link)
+        link.send(wire.Replay(recording))
+        self._thaw()
+        seconds, self.watch.seconds = self.watch.seconds, 0.0
+        while not await self._next_stop():
+            if self.stopped is None and not any(self._expected.values()):
+                self._expected, self.watch.seconds = None, seconds
+                return True
+            self.stop(DIVERGED)
+        self.stopped = self.stopped or DIVERGED
+        return False
+
+    async def advance(self) -> bool:
+        """Run until the script ends (True), or is frozen with calls that wait for approval (False)."""
+        while not self._over and not await self._next_stop():
+            if self.stopped is None and self.bridge.waiting and not (self._stirred or self.bridge.active):
+                return False
+            self._continue()
+        await self._settle()
+        return True
+
+    async def answer(self, decisions: dict[Ticket, Decision]) -> None:
+        self.question = None
+        await self.bridge.decide(decisions)
+        self._continue()
+
+    def stop(self, why: str, *, cancel_calls: bool = False) -> None:
+        """End the script early, keeping its variables if it can be interrupted."""
+        if not self._over:
+            self.stopped = self.stopped or why
+            if self.frozen:
+                self._continue()
+            self.watch.interrupt()
+        seconds = 0 if cancel_calls else ABANDONED_SECONDS
+        self.bridge.wind_down("the script was stopped", write_seconds=seconds, read_seconds=seconds)
+
+    def end_without_worker(self, why: str) -> None:
+        self.stopped, self._over = why, True
+
+    def deliver(self, message: wire.Reply | wire.Failure) -> None:
+        if self.tickets.pop(message.id, None) is not None:
+            self._send(message, more=bool(self.bridge.active))
+
+    def _attach(self, link: Link) -> None:
+        self.link, link.worker.resting = link, False
+        self.watch.attach(link)
+
+    def _send(self, message: wire.FromHost, *, more: bool = False) -> None:
+        self._stirred = True
+        if self.link is not None:
+            self.link.send(message, more=more)
+
+    def _thaw(self) -> None:
+        assert self.link is not None
+        self.frozen = self.link.worker.resting = self._probing = False
+        self.link.on_request = self._on_request
+        self.watch.start()
+
+    def _continue(self) -> None:
+        if self.frozen:
+            self._send(wire.Stop() if self.stopped else wire.Continue())
+            self._thaw()
+            self._calls_changed()
+
+    async def _next_stop(self) -> bool:
+        """Wait until the worker has ended its script (True) or is frozen (False)."""
+        link = self.link
+        assert link is not None
+        try:
+            message: wire.Message = await link.receive(wire.Done, wire.Idle)
+            if isinstance(message, wire.Idle) and not self._probing and self._expected is None:
+                link.end(OUT_OF_TURN)
+                raise WorkerGone
+        except WorkerGone:
+            self._over = True
+        else:
+            if isinstance(message, wire.Done):
+                self.done, self._over = message, True
+            else:
+                self.frozen = True
+                self.watch.hold()
+        link.on_request, link.worker.resting = None, True
+        return self._over
+
+    async def _settle(self) -> None:
+        """The result can only say what became of a write once it has been answered."""
+        self.watch.detach()
+        if self.done is not None:
+            for request in self.done.unsent[: max(0, self._services.limits.calls - len(self.bridge.calls))]:
+                self._refuse(request, "it was never awaited")
+        if self.bridge.active or self.bridge.waiting:
+            self.bridge.wind_down("the script ended first", write_seconds=float("inf"), read_seconds=ABANDONED_SECONDS)
+        if self.bridge.active:
+            self.watch.start()
+            self._settled = asyncio.get_running_loop().create_future()
+            await self._settled
+        if self._asking is not None:
+            await asyncio.wait([self._asking])
+        self.watch.hold()
+
+    def _calls_changed(self) -> None:
+        if self.bridge.active:
+            return
+        if self._settled is not None and not self._settled.done():
+            self._settled.set_result(None)
+        elif self.bridge.waiting and self.link and not (self._probing or self._asking or self._over or self.frozen):
+            self._probing, self._stirred = self._expected is None, False
+            if self._probing:
+                self.link.send(wire.Probe())
+
+    def _on_request(self, request: wire.Call | wire.Cancel | wire.Ask) -> None:
+        assert self.link is not None
+        if isinstance(request, wire.Call):
+            if request.id in self.tickets:
+                self.link.end(OUT_OF_TURN)
+            else:
+                self._on_call(request)
+        elif isinstance(request, wire.Cancel):
+            # A script that is being stopped cancels all its tasks, but its calls get their last moment.
+            if (ticket := self.tickets.pop(request.id, None)) and not self.stopped:
+                self.bridge.cancel(ticket, "the script cancelled it")
+        elif self._asking is not None:
+            self.link.end(OUT_OF_TURN)
+        else:
+            self._asking = self._services.spawn(self._answer(request))
+
+    def _on_call(self, request: wire.Call) -> None:
+        limit = self._services.limits.calls
+        self._argument_bytes += len(request.arguments)
+        if self._expected is not None:
+            self._match(request, self._expected[request.path, request.arguments])
+        elif len(self.bridge.calls) >= limit:
+            self.stop(f"it reached the limit on tool calls (calls={limit})")
+        elif self._argument_bytes > MAX_ARGUMENT_BYTES:
+            self.stop(f"its calls' arguments reached the limit of {MAX_ARGUMENT_BYTES >> 20} MB")
+        elif self.stopped:
+            self._refuse(request, "the script was stopped")
+        else:
+            ticket = self.tickets[request.id] = self.bridge.open(request, self.deliver)
+            self.bridge.submit(ticket)
+
+    def _match(self, request: wire.Call, candidates: list[Ticket]) -> None:
+        if candidates and not self.stopped:
+            ticket = self.tickets[request.id] = candidates.pop()
+            ticket.request = request
+        else:
+            self.stop(DIVERGED)
+
+    def _refuse(self, request: wire.Call, why: str) -> None:
+        ticket = self.bridge.open(request, lambda _: None)
+        if self.bridge.admit(ticket):
+            self.bridge.end(ticket, "not_sent", why)
+
+    async def _answer(self, request: wire.Ask) -> None:
+        answer = wire.Answer("The host could not answer this.", "RuntimeError")
+        try:
+            answer = await requests.answer(request, self.access, self._shelf)
+        finally:
+            self._asking = None
+            if not self._over:
+                self._send(answer)
+                self._calls_changed()

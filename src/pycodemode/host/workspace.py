@@ -1,0 +1,175 @@
+"""A session's variables: in a live worker, or put away on its shelf. The model is told of any that are lost."""
+
+import time
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from pycodemode import wire
+from pycodemode.bridge.access import Access
+from pycodemode.catalog.catalog import some
+from pycodemode.check import Memory
+from pycodemode.host.briefing import Briefing
+from pycodemode.host.link import Link, WorkerGone
+from pycodemode.host.residents import Resident
+from pycodemode.host.run import Run
+from pycodemode.host.services import Services
+from pycodemode.host.shelf import Shelf
+from pycodemode.state import SessionRow
+
+MIN_EXCHANGE_SECONDS = 20
+MAX_NAMES = 10_000
+MAX_NAME_CHARS = 200
+
+
+class Meta(msgspec.Struct):
+    """What is stored beside a named session's variables."""
+
+    memory: bytes = b""
+    names: list[str] = []
+    granted: list[str] = []
+    shapes_shown: list[str] = []
+    notes: list[str] = []
+    told: list[str] | None = None
+    paused: bool = False
+
+
+class Workspace:
+    def __init__(self, services: Services, access: Access, shelf: Shelf, briefing: Briefing, owner: Resident) -> None:
+        self.shelf = shelf
+        self.link: Link | None = None
+        self.memory = Memory()
+        self.notes: list[str] = []  # for the next result
+        self.shapes_shown: set[str] = set()
+        self.may_have_pause = False
+        self.save_seconds = 0.0
+        self.exchange_seconds = max(services.limits.cpu_seconds, MIN_EXCHANGE_SECONDS)
+        self._services, self._access, self._briefing, self._owner = services, access, briefing, owner
+        self._revision = 0
+        self._saved: set[str] = set()
+        self._unsaved: set[str] = set()
+        self._has_snapshot = self._variables_changed = False
+        self._last_run: str | None = None
+
+    def is_current(self, row: SessionRow) -> bool:
+        """Whether what is in memory is the session's latest, or another host has run it since."""
+        ours = set(row.unsaved) <= self._unsaved and row.running in (None, self._last_run)
+        return row.revision == self._revision and ours
+
+    def forget_revision(self) -> None:
+        self.drop_worker()
+        self._revision = -1
+
+    def load(self, row: SessionRow) -> None:
+        """Start again from what is stored. `report_loss` or a replay has to follow."""
+        self.drop_worker()
+        meta = msgspec.msgpack.decode(row.meta, type=Meta) if row.meta else Meta()
+        self.memory = Memory.load(meta.memory) if meta.memory else Memory()
+        self.notes, self.shapes_shown, self.may_have_pause = meta.notes, set(meta.shapes_shown), meta.paused
+        self._access.granted = set(meta.granted)
+        self._briefing.stored_digests = meta.told or self._briefing.stored_digests
+        self._revision, self._saved, self._unsaved = row.revision, set(meta.names), set(row.unsaved)
+        self._has_snapshot, self._variables_changed = bool(row.revision), False
+
+    async def worker(self, check_patience: Callable[[], None], *, restore: bool = True) -> Link:
+        """The live worker, or a new one with the saved variables."""
+        if self.link is not None and self.link.cause is not None:
+            self.lose_worker()
+        if self.link is None:
+            await self._services.residents.admit(self._owner, check_patience)
+            try:
+                self.link = Link(await self._services.pool.take())
+                if restore and self._has_snapshot:
+                    await self._restore(self.link)
+            except WorkerGone as gone:
+                self.notes.append(f"The variables could not be restored ({gone}). Gone: {_listed(self._saved)}.")
+                self.drop_worker()
+                self.memory, self._saved, self._has_snapshot, self._variables_changed = Memory(), set(), False, True
+                return await self.worker(check_patience)
+            except BaseException:
+                self.drop_worker()
+                raise
+        return self.link
+
+    async def _restore(self, link: Link) -> None:
+        if data := await self.shelf.variables():
+            restored = await link.request(wire.Restore(data), wire.Restored, self.exchange_seconds)
+            if lost := _names(restored.lost):
+                self.notes.append(f"The session was idle, and these variables could not be kept: {_listed(lost)}.")
+                self.memory, self._variables_changed = self.memory.without(lost), True
+                self._saved -= lost
+
+    def starting(self, run: Run) -> None:
+        self._last_run = run.id
+
+    def absorb(self, run: Run) -> None:
+        """Take in what an ended script did to the variables."""
+        done = run.done
+        if done is None:
+            self.lose_worker(mid_script=run.link is not None)
+        elif done.outcome != "rejected":
+            bound = _names(done.bound)
+            if memories := run.memories or (run.verdict and (run.verdict.after_ok, run.verdict.after_error)):
+                self.memory = memories[done.outcome != "ok"]
+            else:
+                self.memory = self.memory.with_unchecked(list(bound))
+            if len(self._unsaved) < MAX_NAMES:
+                self._unsaved |= bound
+            self._variables_changed = True
+
+    async def mark(self) -> None:
+        await self.shelf.mark(self._unsaved)
+
+    async def save(self, *, variables: bool = True) -> None:
+        """Store what is needed to come back. Without `variables`, as at a pause, the stored ones are kept."""
+        data, saved, started = None, self._saved, time.monotonic()
+        if variables and self.link is not None and self._variables_changed:
+            try:
+                snapshot = await self.link.request(wire.Save(), wire.Saved, self.exchange_seconds)
+                data, saved = snapshot.data, _names([*snapshot.kept, *snapshot.lost])
+            except WorkerGone:
+                self.lose_worker()
+        meta = b""
+        if self.shelf.lasting:
+            told = await self._briefing.digests()
+            granted, shown = sorted(self._access.granted), sorted(self.shapes_shown)
+            meta = msgspec.msgpack.encode(
+                Meta(self.memory.dump(), sorted(saved), granted, shown, self.notes, told, self.may_have_pause)
+            )
+        self._revision = await self.shelf.save(data, meta)
+        if data is not None:
+            self._saved, self._unsaved, self._has_snapshot, self._variables_changed = saved, set(), True, False
+        await self.mark()
+        self.save_seconds = time.monotonic() - started
+
+    def lose_worker(self, *, mid_script: bool = False) -> None:
+        self.drop_worker()
+        self.report_loss("The sandbox was restarted", always=mid_script)
+
+    def report_loss(self, cause: str, *, always: bool = False) -> None:
+        """The variables are back to their last snapshot: say how they differ from what the model knows."""
+        gone, older = self._unsaved - self._saved, self._unsaved & self._saved
+        if gone or older or always:
+            note = f"{cause}{', so nothing that this script set was kept' * always}."
+            note += f" Variables gone: {_listed(gone)}." * bool(gone)
+            note += f" Variables back at an earlier value: {_listed(older)}." * bool(older)
+            self.notes.append(note)
+        self.memory = self.memory.without(self._unsaved) if self._has_snapshot else Memory()
+        self._unsaved, self._variables_changed = set(), False
+
+    def drop_worker(self) -> None:
+        if self.link is not None:
+            self.link.close()
+            self.link = None
+        self._services.residents.leave(self._owner)
+
+    def clear(self) -> None:
+        self.load(SessionRow(0, None, [], None, False, None))
+
+
+def _names(names: list[str]) -> set[str]:
+    return {name[:MAX_NAME_CHARS] for name in names[:MAX_NAMES]}
+
+
+def _listed(names: Iterable[str]) -> str:
+    return some(sorted(names), 40) or "none"
