@@ -1,0 +1,5 @@
+import sys
+
+from pycodemode.frontends.cli import main
+
+sys.exit(main())
