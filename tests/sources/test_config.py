@@ -193,6 +193,18 @@ def test_our_settings_and_accounts(write):
     assert TOKEN not in repr(config)
 
 
+async def test_other_sources_start_at_the_workspace(write):
+    paths = {"/ping": {"get": {"operationId": "ping", "responses": {}}}}
+    write({"openapi": "3.1.0", "info": {"title": "Shop", "version": "1"}, "paths": paths}, "team/shop.json")
+    shop = {"openapi": "shop.json", "base_url": URL, "headers": {"X-Shop": "${SHOP_TOKEN}"}, "timeout": 5}
+    config = read_config(
+        write({"pycodemode": {"sources": {"shop": shop, "files": {"computer": "."}}}}, "team/mcp.json")
+    )
+    shop, files = (entry.source for entry in config.entries)
+    assert ([tool["name"] for tool in await shop.list_tools()], shop.timeout) == (["ping"], 5)
+    assert (type(files).__name__, config.secrets) == ("Computer", {TOKEN})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

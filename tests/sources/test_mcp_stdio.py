@@ -230,6 +230,16 @@ async def test_cancelling_a_call_tells_the_server(connect):
     assert await say(server, "cancelled") == "1"
 
 
+async def test_a_tool_that_must_run_as_a_task_is_awaited_and_cancelled_like_any_other(connect, tmp_path):
+    journal = tmp_path / "journal"
+    server = connect(**scripted("tasks"), env={"JOURNAL": journal})
+    assert await say(server, "echo", n=1) == '{"n": 1}'
+    hanging = asyncio.create_task(server.call_tool("hang", {}))
+    await until(lambda: "hang" in journal.read_text())
+    hanging.cancel()
+    await until(lambda: "task-cancelled" in journal.read_text())
+
+
 async def test_a_question_reaches_the_callback_in_its_callers_context(connect):
     async def elicit(question):
         return {"action": "accept", "content": {"asked": question["message"], "of": current_context() or "nobody"}}

@@ -9,7 +9,7 @@ import time
 
 FLAGS = set(sys.argv[1:])
 TOOLS = ["echo", "env", "pid", "rebuild", "raw", "big", "hang", "ask", "grow", "refuse", "cancelled", "blocks"]
-cancelled, asking = [], {}
+cancelled, asking, tasks = [], {}, {}
 
 
 def note(event):
@@ -40,6 +40,8 @@ def list_tools(cursor):
         return {None: page("a", nextCursor="p2"), "p2": page("b", nextCursor=""), "": page("c")}[cursor]
     if "looping" in FLAGS:
         return page("xy", nextCursor="again")
+    if "tasks" in FLAGS:
+        return {"tools": [tool | {"execution": {"taskSupport": "required"}} for tool in page(TOOLS)["tools"]]}
     if "malformed" in FLAGS:
         return {"tools": [None, {"name": 3}, {"name": "no_schema"}, {"name": "odd", "inputSchema": "?"}]}
     return page([*TOOLS, "read_resource"] if "resources" in FLAGS else TOOLS)
@@ -88,6 +90,14 @@ def answer(request_id, method, params):
             return {"protocolVersion": "2025-06-18", "capabilities": capabilities, **about}
         case "tools/list":
             return list_tools(params.get("cursor"))
+        case "tools/call" if "tasks" in FLAGS:
+            tasks[str(request_id)] = params
+            return {"task": {"taskId": str(request_id), "status": "working", **params["task"]}}
+        case "tasks/result":
+            return call(request_id, tasks[params["taskId"]]["name"], tasks[params["taskId"]]["arguments"])
+        case "tasks/cancel":
+            note("task-cancelled")
+            return {"status": "cancelled"}
         case "tools/call":
             return call(request_id, params["name"], params["arguments"])
         case "resources/list":
