@@ -32,15 +32,15 @@ def analyse(check: Check, directory: Directory) -> Report:
     before = None
     for _ in range(_MOST_WALKS):
         walk.run_script(tree, recall.functions)
-        if not findings.faults or findings.faults == before:
+        if not findings.faults or (findings.faults, walk.carried) == before:
             break
-        before = findings.faults
+        before = findings.faults, walk.carried
     named = [tool.found.path for tool in directory.named]
     if findings.faults:
         return Report(_in_order(findings), _concerned(findings, directory), named)
     packer = Packer(check.code, recall, directory, findings)
     at_end, on_the_way = packer.changes()
-    open_ended = findings.is_dynamic or any(reach.path.tool is None for reach in directory.escaped)
+    open_ended = findings.is_open_ended or any(reach.path.tool is None for reach in directory.escaped)
     return Report(
         named=named,
         open_ended=open_ended,

@@ -93,7 +93,7 @@ class Judge:
             if outcomes and all(outcomes):
                 return outcomes[0]
             return [mismatch for outcome in outcomes for mismatch in outcome if mismatch.meant]
-        if not isinstance(value, Items | Table | Record | Collection):
+        if not isinstance(value, (Items, Table, Record, Collection)):
             return ()
         if (value, wanted) not in self._judged:
             self._judged[value, wanted] = ()  # for a value that holds itself

@@ -42,7 +42,6 @@ class Calls(LibraryCalls):
     def __init__(self, directory: Directory, findings: Findings, scope: Scope) -> None:
         super().__init__(directory, findings, scope)
         self.judge = Judge(findings, self.results)
-        self.tool_uses = 0
         self.fuel = 0  # lines of function bodies that may still be walked for calls
 
     @abstractmethod
@@ -56,13 +55,17 @@ class Calls(LibraryCalls):
             if value.path.tool is not None or name.startswith("__"):
                 return UNKNOWN
             below = self.directory.below(value, name)
-            if below.found.problem and name in _MAPPING_METHODS and value.path.account is None:
+            if (
+                below.found.problem
+                and name in _MAPPING_METHODS
+                and (not value.path.server or self.directory.accounts(value))
+            ):
                 return Partial(Library(f"tools.{name}"), Arguments([value]))
             return self._reach(below, name, "AttributeError")
         if type(value) is Library:
             return Library(f"{value.name}.{name}")
         found = self.results.attribute(value, name, False)
-        if found is UNKNOWN and isinstance(value, Items | Table | Partial | Function) and name != "__name__":
+        if found is UNKNOWN and isinstance(value, (Items, Table, Partial, Function)) and name != "__name__":
             value.escape()  # with its bound method
         return found
 
@@ -83,7 +86,7 @@ class Calls(LibraryCalls):
         return self._reach(self.directory.below(group, name), name, "KeyError")
 
     def _reach(self, reach: Reach, name: str, raises: str) -> Value:
-        self.tool_uses += 1
+        self.findings.tool_uses += 1
         found = reach.found
         if found.problem is None:
             if reach.path.tool is not None:
@@ -113,8 +116,6 @@ class Calls(LibraryCalls):
             others = [member for member in callee.members if type(member) is not Reach and member is not NONE]
             outcomes = [self.call(other, given, node) for other in others]
             return join_all([*outcomes, self._call_tools(tools, given, node, not others) if tools else NOTHING])
-        if callee is NONE:
-            return NOTHING
         return (
             UNKNOWN if getattr(node.func, "id", None) in HELPERS and callee is not UNKNOWN else self.call_unknown(given)
         )
@@ -131,7 +132,7 @@ class Calls(LibraryCalls):
 
     def _call_tools(self, tools: list[Reach], given: Arguments, node: ast.Call, is_sure: bool = True) -> Value:
         """A call of any one of these. It is at fault only if it suits none."""
-        self.tool_uses += 1
+        self.findings.tool_uses += 1
         result: Value = NOTHING
         fewest = None
         for tool in tools:
@@ -158,7 +159,7 @@ class Calls(LibraryCalls):
             given.escape()
             return UNKNOWN
         function.was_called = True
-        uses = self.tool_uses
+        uses = self.findings.tool_uses
         scope = self.scope.inner((node, function), "function", function.scope)
         self._bind_parameters(function, given, scope)
         frame = self._enter(Frame(function, node, bool(given), NOTHING), scope)
@@ -166,7 +167,7 @@ class Calls(LibraryCalls):
             return self.scope.items((node, function), ITERATOR, [frame.yields])
         result = NONE if frame.result is NOTHING else frame.result
         if type(definition) is ast.AsyncFunctionDef:
-            return self.pending(result, node, self.tool_uses > uses)
+            return self.pending(result, node, self.findings.tool_uses > uses)
         return result
 
     def walk_alone(self, function: Function) -> None:

@@ -48,6 +48,7 @@ class Engine:
         options.custom_typeshed_dir = options.abs_custom_typeshed_dir = str(prelude)
         options.incremental = False
         options.cache_dir = os.devnull
+        options.sqlite_cache = False
         options.python_executable = None
         options.native_parser = False  # loading it costs more than it saves on stubs this small
         options.preserve_asts = True

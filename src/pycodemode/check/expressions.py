@@ -9,12 +9,13 @@ from typing import Any
 from pycodemode.check.calls import Calls, is_group
 from pycodemode.check.directory import Reach
 from pycodemode.check.findings import IT, Slip
-from pycodemode.check.library import HELPERS
+from pycodemode.check.library import DYNAMIC, HELPERS, IMPORTED
 from pycodemode.check.results import ITERATOR, LIST, SET, SLICE, TUPLE
 from pycodemode.check.values import (
     NONE,
     NOTHING,
     STR,
+    TEXT,
     UNKNOWN,
     Arguments,
     Collection,
@@ -22,7 +23,6 @@ from pycodemode.check.values import (
     Either,
     Function,
     FunctionNode,
-    Instance,
     Items,
     Library,
     Pending,
@@ -33,11 +33,10 @@ from pycodemode.check.values import (
     join,
     join_all,
     members,
+    text_of,
 )
 
-_PREDEFINED: dict[str, Value] = {
-    name: Library(name) for name in [*vars(builtins), *HELPERS, "asyncio", "json", "math", "re", "help", "exit"]
-}
+_PREDEFINED: dict[str, Value] = {name: Library(name) for name in [*vars(builtins), *HELPERS, *IMPORTED, "exit"]}
 _OPERATORS = {ast.Add: "__add__", ast.Mod: "__mod__", ast.BitOr: "__or__", ast.Sub: "__sub__"}
 _CLASSES = {
     ast.List: LIST,
@@ -139,24 +138,21 @@ class Expressions(Calls):
         owner = self.value(callee.value)
         if type(owner) is Library or type(owner) is Reach or (type(owner) is Either and is_group(owner)):
             found = self.results.each(owner, self.attribute_of, callee.attr, callee, callee.value)
-            return self._call_unless_faulty(found, self._arguments(node), node)
-        given, is_sole = self._arguments(node), type(owner) is not Either
-
-        def call_method(member: Value, name: str) -> Value:
-            if type(member) is Library:
-                return self.call(self.attribute_of(member, name), given, node)
-            return self.call_method(member, name, given, node, is_sole)
-
-        result = self.results.each(owner, call_method, callee.attr, node, callee.value)
+            given = self._arguments(node)
+            return NOTHING if found is NOTHING else self.call(found, given, node)
+        given = self._arguments(node)
         if owner is NOTHING or owner is NONE:
-            self._run(given.all())
-        return result
+            given.escape()
+        call = callee.attr, given, node, type(owner) is not Either
+        return self.results.each(owner, self._call_member, call, node, callee.value)
 
-    def _call_unless_faulty(self, callee: Value, given: Arguments, node: ast.Call) -> Value:
-        return NOTHING if callee is NOTHING else self.call(callee, given, node)
+    def _call_member(self, owner: Value, call: tuple[str, Arguments, ast.Call, bool]) -> Value:
+        if type(owner) is Library:
+            return self.call(self.attribute_of(owner, call[0]), call[1], call[2])
+        return self.call_method(owner, *call)
 
     def _arguments(self, node: ast.Call) -> Arguments:
-        positional, starred = self._spread_out(node.args)
+        positional, starred = self._spread_out(node.args) if node.args else ([], [])
         given = Arguments(positional, {}, join_all(starred) if starred else None, [])
         for keyword in node.keywords:
             if keyword.arg is None:
@@ -212,14 +208,16 @@ class Expressions(Calls):
         return self.operate(self.value(node.left), node.op, self.value(node.right), node)
 
     def operate(self, left: Value, operator: ast.operator, right: Value, node: ast.AST) -> Value:
-        if type(operator) is ast.BitOr and isinstance(left, Table | Record):
+        if type(operator) is ast.BitOr and isinstance(left, (Table, Record)):
             table = self.scope.table(node, self.block)
             table.absorb(left, True)
             table.absorb(right, True)
             return table
+        if type(operator) is ast.BitAnd or type(operator) is ast.Sub:
+            self.note_compared(left, right)
         name = _OPERATORS.get(type(operator))
         result = None
-        if name and left is not UNKNOWN and isinstance(left, Const | Instance | Items | Collection | Either):
+        if name and (isinstance(left, (Items, Collection, Either)) or left is STR or left is TEXT or text_of(left)):
             result = self.inference.call(name, left, Arguments([right]))
         if type(result) is Items:
             return self.scope.items(node, result.cls, result.parts)
@@ -244,13 +242,13 @@ class Expressions(Calls):
     def _compare(self, node: ast.Compare) -> Value:
         left = self.condition(node.left)
         for operator, operand in zip(node.ops, node.comparators, strict=True):
+            if type(operand) is ast.Call and not operand.args and getattr(operand.func, "id", None) in DYNAMIC:
+                continue  # `"x" in globals()` changes nothing
             right = self.condition(operand)
             if type(operator) is ast.In or type(operator) is ast.NotIn:
                 self.note_tested(left)
-            elif type(right) is Items and right.cls == SET:  # {"a", "b"} <= record.keys()
-                self.note_tested(right.item)
-            elif type(left) is Items and left.cls == SET:
-                self.note_tested(left.item)
+            elif type(left) is Items or type(right) is Items:
+                self.note_compared(left, right)
             left = right
         return UNKNOWN
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from pycodemode.check.memory import words_of
 from pycodemode.check.messages import Check
@@ -13,13 +14,10 @@ from pycodemode.wire import Fault, ToolPath
 IT = "\0"  # in a message, stands for the script's own words for the value
 _MOST_FAULTS = 200
 _MOST_SUBJECT_CHARS = 48
-_CATCHES = {
-    "KeyError": {"KeyError", "LookupError"},
-    "TypeError": {"TypeError", "KeyError", "LookupError"},
-    "AttributeError": {"AttributeError"},
-}
 _CATCHES_ALL = {"Exception", "BaseException"}
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+Place = ast.expr | ast.keyword
+_P = TypeVar("_P", bound=Place)
 
 
 @dataclass(slots=True, eq=False)
@@ -47,12 +45,39 @@ class Frame:
     yields: Value | None = None
 
 
+class _Guard:
+    """A `try`, or a `with` that may suppress exceptions. Round a longer stretch with calls, it is there for those."""
+
+    def __init__(self, block: ast.Try | ast.TryStar | ast.With) -> None:
+        self._body = set(block.body)
+        if isinstance(block, ast.With):
+            self._caught = {name for item in block.items for name in names_in(item.context_expr)}
+            reports_error = False
+        else:
+            self._caught = {name for handler in block.handlers for name in names_in(handler.type) or _CATCHES_ALL}
+            reports_error = any(handler.name for handler in block.handlers)
+        if "LookupError" in self._caught:
+            self._caught.add("KeyError")
+        inside = [node for statement in block.body for node in ast.walk(statement)]
+        has_calls = any(isinstance(node, ast.Await) for node in inside)
+        self._is_narrow = not has_calls or sum(isinstance(node, ast.stmt) for node in inside) <= 2
+        self._is_probe = self._is_narrow and not (has_calls and reports_error)
+
+    def excuses(self, slip: Slip, statement: ast.stmt) -> bool:
+        if statement not in self._body:
+            return False
+        if slip.raises in self._caught:
+            return self._is_narrow or not slip.meant or slip.raises == "AttributeError"
+        return self._is_probe and not slip.meant and not _CATCHES_ALL.isdisjoint(self._caught)
+
+
 class Findings:
     """All but `faults` and `about` lasts from one walk to the next, so the order of a script's lines hardly matters."""
 
     def __init__(self, check: Check, tree: ast.Module) -> None:
         self._tree = tree
         self._earlier_keys = {*check.written, *check.tested}
+        self._guards: dict[ast.AST, _Guard] = {}
         self.variables = check.variables
         self.frames: list[Frame] = []
         self.faults: dict[Fault, None] = {}
@@ -66,6 +91,8 @@ class Findings:
         self.loosened: set[str] = set()  # addresses of records that were given unknown keys
         self.handed: set[str] = set()  # those of records that were passed to unknown code
         self.is_blind = False  # some code that the walk cannot follow may set any key
+        self.tool_uses = 0  # rises whenever a tool is named, called or awaited
+        self.is_open_ended = False  # it may reach any tool
         self.is_dynamic = False  # any variable may change behind its back
 
     def is_expected(self, key: str) -> bool:
@@ -77,26 +104,29 @@ class Findings:
     def is_loose(self, record: Record) -> bool:
         return record.address in self.loosened or (self.is_blind and record.address in self.handed)
 
-    def report(self, slip: Slip, node: ast.expr | ast.keyword, subject: ast.expr | None = None) -> bool:
+    def report(self, slip: Slip, node: Place, subject: ast.expr | None = None) -> bool:
         """Note a fault, unless the code around it excuses it."""
         if len(self.faults) >= _MOST_FAULTS:
             return True
-        if self._is_caught(slip, node) or self._is_hedged(slip, node):
+        place = self.in_this_script(node)
+        if place is None or self._is_caught(slip, node) or self._is_hedged(slip, node):
             return False
         message = slip.message.replace(IT, spell(subject)) if subject else slip.message
-        line = node.lineno
-        for frame in reversed(self.frames):
-            if frame.function.source is None:
-                break
-            if frame.call is None:  # an earlier script's function, which this one does not call
-                return False
-            line = frame.call.lineno
-            name = getattr(frame.function.node, "name", "a lambda")
-            message = f"In {name}: {message}"
-        self.faults[Fault(line, message)] = None
+        if place is not node:
+            message = f"In {getattr(self.frames[-1].function.node, 'name', 'a lambda')}: {message}"
+        self.faults[Fault(place.lineno, message)] = None
         if slip.about:
             self.about[slip.about] = None
         return True
+
+    def in_this_script(self, node: _P) -> _P | ast.expr | None:
+        """The node itself, or the call that led to it if it is in an earlier script's function."""
+        found: _P | ast.expr | None = node
+        for frame in reversed(self.frames):
+            if frame.function.source is None or found is None:
+                break
+            found = frame.call
+        return found
 
     @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
@@ -115,18 +145,16 @@ class Findings:
             node = parent
 
     def _is_caught(self, slip: Slip, node: ast.AST) -> bool:
-        """Is the script ready for this very exception?"""
+        """Is the script probing for this very failure?"""
         if slip.raises is None:
             return False
         for place in [node, *(frame.call for frame in self.frames if frame.call)]:
             for parent, child in self._enclosing(place):
-                if isinstance(parent, ast.Try | ast.TryStar) and child in parent.body:
-                    caught = {name for handler in parent.handlers for name in names_in(handler.type) or _CATCHES_ALL}
-                elif isinstance(parent, ast.With) and child in parent.body:
-                    caught = {name for item in parent.items for name in names_in(item.context_expr)}
-                else:
+                if not isinstance(parent, ast.Try | ast.TryStar | ast.With) or not isinstance(child, ast.stmt):
                     continue
-                if caught & _CATCHES[slip.raises] or (caught & _CATCHES_ALL and not slip.meant and _is_probe(parent)):
+                if parent not in self._guards:
+                    self._guards[parent] = _Guard(parent)
+                if self._guards[parent].excuses(slip, child):
                     return True
         return False
 
@@ -171,13 +199,6 @@ class Findings:
 
 def _parents_in(tree: ast.AST) -> dict[ast.AST, ast.AST]:
     return {child: parent for parent in ast.walk(tree) for child in ast.iter_child_nodes(parent)}
-
-
-def _is_probe(block: ast.Try | ast.TryStar | ast.With) -> bool:
-    """A catch-all round a longer stretch with calls in it is there for the calls."""
-    inside = [node for statement in block.body for node in ast.walk(statement)]
-    statements = sum(isinstance(node, ast.stmt) for node in inside)
-    return statements <= 2 or not any(isinstance(node, ast.Await) for node in inside)
 
 
 def names_in(tree: ast.AST | None) -> set[str]:

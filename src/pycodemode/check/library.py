@@ -33,6 +33,7 @@ from pycodemode.check.values import (
     text_of,
 )
 
+IMPORTED = names("asyncio json math re")
 HELPERS = names("text image audio media search help store load last_calls last_output ALL_TOOLS ToolError")
 # These neither keep, change nor await what they are given.
 _READERS = HELPERS | names(
@@ -41,9 +42,10 @@ _READERS = HELPERS | names(
     "unicodedata urllib xml zoneinfo collections.Counter"
 )
 _TYPE_TESTS = names("isinstance hasattr callable type inspect.isawaitable inspect.iscoroutine asyncio.iscoroutine")
-_DYNAMIC = names("eval exec globals locals vars")
+DYNAMIC = names("eval exec globals locals vars")
 # On an unknown object, these are not expected to set keys on their arguments.
 _KEEPING_METHODS = names("add append extend format get join put put_nowait write writerow writerows")
+_SET_TESTS = names("issubset issuperset intersection isdisjoint difference")
 _FACTORIES = {"list": LIST, "set": SET}
 
 
@@ -66,7 +68,9 @@ class LibraryCalls(ABC):
     def pending(self, result: Value, node: ast.expr, needs_await: bool, is_task: bool = False) -> Pending:
         pending: Pending | None = self.scope.sites.get((node, Pending))
         if pending is None:
-            pending = self.scope.sites[node, Pending] = Pending(result, node, is_task, needs_await)
+            pending = self.scope.sites[node, Pending] = Pending(
+                result, self.findings.in_this_script(node), is_task, needs_await
+            )
         else:
             pending.result = join(pending.result, result)
             pending.needs_await |= needs_await
@@ -88,8 +92,9 @@ class LibraryCalls(ABC):
         elif name in _TYPE_TESTS:
             self._test_type(name, given, node)
             return UNKNOWN
-        elif name in _DYNAMIC:
-            self.findings.is_dynamic |= name in ("eval", "exec") or not given
+        elif name in DYNAMIC:
+            self.findings.is_open_ended |= name in ("eval", "exec") or not given
+            self.findings.is_dynamic |= name == "exec" or not given
         module = name.partition(".")[0]
         if self.directory.engine.declares(name) and (result := self._infer(name, None, given, node)):
             return result
@@ -104,7 +109,7 @@ class LibraryCalls(ABC):
         if "key" in given.named and given.positional:
             many = len(given.positional) > 1 and name in ("min", "max")
             item = join_all(given.positional) if many else self.results.item(given.positional[-1])
-            self.call(given.named["key"], Arguments([item]), node)
+            self._apply(given.named["key"], item, node)
         result = self.inference.call(name, receiver, given)
         if result is None:
             return None
@@ -116,13 +121,17 @@ class LibraryCalls(ABC):
             return self.pending(result.result, node, needs_await and not result.is_task, result.is_task)
         return result
 
+    def _apply(self, key: Value, item: Value, node: ast.Call) -> None:
+        if key is not NONE:
+            self.call(key, Arguments([item]), node)
+
     def _run(self, values: list[Value]) -> bool:
         """asyncio takes these calls over. Were any of them a tool's?"""
         found = [inner for value in values for inner in members(value)]
         found += [inner for value in found if type(value) is Items for inner in members(value.item)]
         pendings = [value for value in found if type(value) is Pending]
         for pending in pendings:
-            pending.used = True
+            self.results.awaited(pending)
         return any(pending.needs_await for pending in pendings)
 
     def _test_type(self, name: str, given: Arguments, node: ast.Call) -> None:
@@ -135,6 +144,12 @@ class LibraryCalls(ABC):
 
     def note_tested(self, key: Value) -> None:
         self.findings.tested.update(name for name in map(text_of, members(key)) if name is not None)
+
+    def note_compared(self, left: Value, right: Value) -> None:
+        """Keys may be tested together, as in `{"a", "b"} <= record.keys()`."""
+        for side in (left, right):
+            if type(side) is Items:
+                self.note_tested(side.item)
 
     def _gather(self, given: Arguments, node: ast.Call) -> Value:
         works = [*given.positional, given.starred] if given.starred else given.positional
@@ -173,9 +188,14 @@ class LibraryCalls(ABC):
         value = _first(given)
         if type(value) is Table:
             return self._dict(Arguments([value]), node)
-        if isinstance(value, Items | Collection):
+        if isinstance(value, (Items, Collection)):
             return self.inference.call("copy", value, Arguments([]))
         return value if type(value) is Record else None
+
+    def _push(self, given: Arguments, node: ast.Call) -> Value | None:
+        if len(given.positional) != 2 or not isinstance(given.positional[0], (Items, Collection)):
+            return None
+        return self.call_method(given.positional[0], "append", Arguments(given.positional[1:]), node, False)
 
     def _flatten(self, given: Arguments, node: ast.Call) -> Value:
         item = self.results.item
@@ -190,7 +210,7 @@ class LibraryCalls(ABC):
 
     def _filter(self, given: Arguments, node: ast.Call) -> None:
         if len(given.positional) == 2:
-            self.call(given.positional[0], Arguments([self.results.item(given.positional[1])]), node)
+            self._apply(given.positional[0], self.results.item(given.positional[1]), node)
 
     def _partial(self, given: Arguments, node: ast.Call) -> Value | None:
         if not given.positional or given.starred:
@@ -214,7 +234,7 @@ class LibraryCalls(ABC):
 
     def _loads(self, given: Arguments, node: ast.Call) -> Value:
         def parse(value: Value, _: None) -> Value:
-            if isinstance(value, Record | Collection) and value not in self.findings.doubted:
+            if isinstance(value, (Record, Collection)) and value not in self.findings.doubted:
                 return Slip(f"{IT} is already parsed: leave out json.loads.", value.stub_key, raises="TypeError")
             return NOTHING if value is NONE else UNKNOWN
 
@@ -222,15 +242,17 @@ class LibraryCalls(ABC):
 
     def call_method(self, receiver: Value, name: str, given: Arguments, node: ast.Call, is_sole: bool) -> Value:
         """`is_sole` says that the receiver can be nothing else."""
+        if name in _SET_TESTS:
+            self.note_compared(receiver, _first(given))
         found = self.results.attribute(receiver, name, True)
         if found is not UNKNOWN:
             return UNKNOWN if type(found) is Items else found
         result: Value | None = None
         if type(receiver) is Items or (type(receiver) is Collection and receiver.is_list):
             result = self._list_method(receiver, name, given, node)
-        elif receiver is UNKNOWN or isinstance(receiver, Table | Record | Collection):
+        elif receiver is UNKNOWN or isinstance(receiver, (Table, Record, Collection)):
             result = self._dict_method(receiver, name, given, node, self.block if is_sole else None)
-        if result is None and isinstance(receiver, Items | Table | Record | Collection | Const | Instance | Pending):
+        if result is None and isinstance(receiver, (Items, Table, Record, Collection, Const, Instance, Pending)):
             result = self._infer(name, receiver, given, node)
         if result is not None:
             return result
@@ -255,7 +277,7 @@ class LibraryCalls(ABC):
         elif name in ("sort", "reverse"):
             if type(receiver) is Items:
                 receiver.in_order = False
-            self.call(given.named.get("key", NONE), Arguments([results.item(receiver)]), node)
+            self._apply(given.named.get("key", NONE), results.item(receiver), node)
         elif name in ("pop", "popleft", "remove", "discard", "clear"):
             results.remove(receiver, UNKNOWN)
             return results.item(receiver) if name.startswith("pop") else NONE
@@ -304,6 +326,7 @@ def _first(given: Arguments) -> Value:
 # Each may give None, to leave the call to mypy.
 _SPECIAL = {
     "asyncio.gather": LibraryCalls._gather,
+    "bisect.insort": LibraryCalls._push,
     "collections.defaultdict": LibraryCalls._defaultdict,
     "copy.copy": LibraryCalls._copy,
     "copy.deepcopy": LibraryCalls._copy,
@@ -311,6 +334,7 @@ _SPECIAL = {
     "filter": LibraryCalls._filter,
     "functools.partial": LibraryCalls._partial,
     "getattr": LibraryCalls._getattr,
+    "heapq.heappush": LibraryCalls._push,
     "itemgetter": LibraryCalls._get_item,
     "itertools.chain.from_iterable": LibraryCalls._flatten,
     "json.loads": LibraryCalls._loads,

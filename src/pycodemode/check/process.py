@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import warnings
+from types import ModuleType
 
 from pycodemode.check import messages
 from pycodemode.check.messages import Check, Report, Started
@@ -13,6 +14,14 @@ from pycodemode.wire import FrameReader, Message, write_frame
 _RECURSION_LIMIT = 5_000
 _YOUNG_OBJECTS = 5_000  # between collections
 _COLLECTIONS = 200  # between full ones
+# mypy imports these for features that are off here, which would take a fifth of this process's start.
+_UNUSED_BY_MYPY = ("pathspec", "pathspec.patterns.gitignore", "psutil", "concurrent.futures", "subprocess", "tomllib")
+
+
+class _Unused(ModuleType):
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
 
 
 class _Pipe:
@@ -38,6 +47,7 @@ class _Pipe:
 
 def main(descriptor: int) -> None:
     gc.disable()  # before mypy loads; garbage is collected between scripts, after answering
+    sys.modules.update({name: _Unused(name) for name in _UNUSED_BY_MYPY})
     from pycodemode.check.analysis import analyse
     from pycodemode.check.directory import Directory
     from pycodemode.check.engine import Engine

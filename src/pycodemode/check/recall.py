@@ -9,6 +9,7 @@ import msgspec
 
 from pycodemode.check.directory import Directory, Reach
 from pycodemode.check.findings import Findings
+from pycodemode.check.library import IMPORTED
 from pycodemode.check.memory import words_of
 from pycodemode.check.messages import Check, Variable
 from pycodemode.check.results import LIST, TUPLE
@@ -57,9 +58,9 @@ class Recall:
 
     def _earlier(self, name: str) -> Value | None:
         if name not in self.values:
-            if name not in self._check.variables:
+            variable = self._check.variables.get(name)
+            if variable is None and (name not in self._check.variables or name in IMPORTED):
                 return None
-            variable = self._check.variables[name]
             self.values[name] = join_all([self._unpack(_decode(v)) for v in variable.values]) if variable else UNKNOWN
         return self.values[name]
 
@@ -126,7 +127,7 @@ class Packer:
         at_end: dict[str, Variable | None] = {}
         on_the_way: dict[str, Variable | None] = {}
         for name, value in final.items():
-            if is_plain and isinstance(value, Const | Instance | Library):
+            if name in IMPORTED or (is_plain and isinstance(value, (Const, Instance, Library))):
                 at_end[name] = None
             elif (type(value) is Items or type(value) is Table) and owners.setdefault(value, name) != name:
                 at_end[name] = at_end[owners[value]] = None  # a later change through one name would miss the other
@@ -207,8 +208,8 @@ class Packer:
             seen.add(value)
             if type(value) is Reach:
                 value.escape()
-            self.at_large = isinstance(value, Function | Partial | Reach)
-            if isinstance(value, Either | Items):
+            self.at_large = isinstance(value, (Function, Partial, Reach))
+            if isinstance(value, (Either, Items)):
                 waiting += value.members if isinstance(value, Either) else value.held
             elif type(value) is Table:
                 waiting += [*value.entries.values(), value.others]

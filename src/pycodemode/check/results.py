@@ -58,21 +58,16 @@ class Results:
             result = join_all([outcome for outcome in outcomes if type(outcome) is not Slip])
             if result is NOTHING and slips:
                 result = max(slips, key=lambda slip: (slip.meant is not None, slip.about is not None))
-            elif slips:
-                self._excuse(value)
         else:
             result = use(value, detail)
         if type(result) is not Slip:
             return result
-        self._excuse(value)
-        return NOTHING if self._findings.report(result, node, subject) else UNKNOWN
-
-    @staticmethod
-    def _excuse(value: Value) -> None:
-        """A call that was read too early is not reported again as never awaited."""
+        if not self._findings.report(result, node, subject):
+            return UNKNOWN
         for member in members(value):
             if type(member) is Pending:
-                member.used = True
+                member.used = True  # so that it is not reported again, as never awaited
+        return NOTHING
 
     def index(self, value: Value, key: Value, node: ast.expr, subject: ast.expr) -> Value:
         if type(key) is not Either or type(value) is Table:
@@ -105,9 +100,9 @@ class Results:
             return UNKNOWN if value in self._findings.doubted else STR
         if type(value) is Items and value.in_order and type(name) is int and abs(name + 0.5) < len(value.parts):
             return value.parts[name]
-        if key is SLICE and isinstance(value, Items | Collection):
+        if key is SLICE and isinstance(value, (Items, Collection)):
             return Items(value.cls if type(value) is Items else LIST, [self.item(value)])
-        return self.item(value) if isinstance(value, Items | Collection) else UNKNOWN
+        return self.item(value) if isinstance(value, (Items, Collection)) else UNKNOWN
 
     def _field(self, record: Record, key: str) -> Value:
         findings = self._findings
@@ -165,7 +160,7 @@ class Results:
             return join_all([*map(constant, value.entries), value.keys, NOTHING if value.base is NOTHING else STR])
         if value is NONE:
             return NOTHING
-        is_text = value is TEXT or value is STR or isinstance(value, Record | Collection)
+        is_text = value is TEXT or value is STR or isinstance(value, (Record, Collection))
         return STR if is_text and value not in self._findings.doubted else UNKNOWN
 
     def unpack(self, value: Value, count: int) -> list[Value]:
@@ -178,6 +173,7 @@ class Results:
     def awaited(self, value: Value, _: object = None) -> Value:
         if type(value) is Pending:
             value.used = True
+            self._findings.tool_uses += value.needs_await
             return value.result
         if type(value) is Either:
             outcomes = [self.awaited(member) for member in value.members]
@@ -189,6 +185,8 @@ class Results:
     def attribute(self, value: Value, name: str, is_called: bool) -> Value:
         """A data attribute, or a Slip if there is no attribute of this name."""
         findings = self._findings
+        if type(value) is Table or value is UNKNOWN or (type(value) is Items and hasattr(list, name)):
+            return UNKNOWN
         if value is NONE or type(value) is Const:
             return UNKNOWN if type(value) is Const and hasattr(value.value, name) else NOTHING
         if type(value) is Pending:
@@ -210,7 +208,7 @@ class Results:
         if cls is not dict:
             use = f".{name}(...)" if hasattr(dict, name) else f"[{quoted(name)}]"
             return self._not_a_dict(value, use, "AttributeError", name)
-        about = value.stub_key if isinstance(value, Record | Collection) else None
+        about = value.stub_key if isinstance(value, (Record, Collection)) else None
         if name == "json":
             return Slip(f"{IT} is already parsed: leave out .json().", about, raises="AttributeError")
         if type(value) is Record and hasattr(list, name):
@@ -290,7 +288,7 @@ class Results:
         for member in members(target):
             if type(member) is Table and (name := text_of(key)) is not None:
                 member.removed.add(name)
-            elif isinstance(member, Table | Items):
+            elif isinstance(member, (Table, Items)):
                 member.shrunk = True
                 if type(member) is Items:
                     member.in_order = False
@@ -302,7 +300,7 @@ class Results:
                 self._findings.handed.add(member.address)
                 for field in member.fields.values():
                     self.hand_over(field, depth)
-            elif isinstance(member, Items | Table | Collection) and depth < 3:
+            elif isinstance(member, (Items, Table, Collection)) and depth < 3:
                 self.hand_over(member.item if isinstance(member, Items) else self.contents(member), depth + 1)
 
 
@@ -319,5 +317,5 @@ def _class_of(value: Value) -> type | None:
     if value is STR or value is TEXT:
         return str
     if type(value) is Items and value.cls == LIST:
-        return list if any(item is TEXT or isinstance(item, Record | Collection) for item in value.held) else None
+        return list if any(item is TEXT or isinstance(item, (Record, Collection)) for item in value.held) else None
     return None

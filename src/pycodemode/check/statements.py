@@ -34,11 +34,12 @@ _SPARE_FUEL = 2_000
 
 class Walk(Expressions):
     at_large = False  # a function that uses tools has gone where the walk cannot follow
+    carried = 0  # how many values went round loops
 
     def run_script(self, tree: ast.Module, earlier: list[Function]) -> None:
         """One walk. `earlier` gathers the functions of earlier scripts that this one turns out to use."""
         self.findings.faults, self.findings.about = {}, {}
-        self.pendings, self.functions = [], []
+        self.pendings, self.functions, self.carried = [], [], 0
         self.fuel = _SPARE_FUEL + (2 * (tree.body[-1].end_lineno or 0) if tree.body else 0)
         self.scope.restart()
         self.run(tree.body)
@@ -50,17 +51,13 @@ class Walk(Expressions):
             for function in reversed(waiting):
                 if (function.needs_own_walk or not function.was_called) and function not in walked:
                     walked.add(function)
-                    uses = self.tool_uses
+                    uses = self.findings.tool_uses
                     self.walk_alone(function)
-                    self.at_large |= function.escaped and self.tool_uses > uses
+                    self.at_large |= function.escaped and self.findings.tool_uses > uses
         for pending in self.pendings:
-            if pending.needs_await and not pending.used and pending.node and pending.node not in self._earlier(earlier):
+            if pending.needs_await and not pending.used and pending.node:
                 message = f"{spell(pending.node)} is never awaited: put await before it."
                 self.findings.report(Slip(message), pending.node)
-
-    @staticmethod
-    def _earlier(functions: list[Function]) -> set[ast.AST]:
-        return {node for function in functions for node in ast.walk(function.node)}
 
     def run(self, body: list[ast.stmt]) -> None:
         outer, self.block = self.block, body
@@ -79,7 +76,7 @@ class Walk(Expressions):
     def assign(self, target: ast.expr, value: Value) -> None:
         if type(target) is ast.Name:
             self.scope.bind(target.id, value)
-        elif isinstance(target, ast.Tuple | ast.List):
+        elif isinstance(target, (ast.Tuple, ast.List)):
             if any(type(part) is ast.Starred for part in target.elts):
                 values = [self.results.item(value)] * len(target.elts)
             else:
@@ -121,12 +118,12 @@ class Walk(Expressions):
         value = self.value(node.value)
         new: Value = NOTHING
         for member in members(old):
-            if isinstance(member, Items | Collection) and type(node.op) is ast.Add:
+            if isinstance(member, (Items, Collection)) and type(node.op) is ast.Add:
                 results.add(member, results.item(value))
-            elif isinstance(member, Table | Record) and type(node.op) is ast.BitOr:
+            elif isinstance(member, (Table, Record)) and type(node.op) is ast.BitOr:
                 results.update(member, value, self.block if member is old else None)
             else:
-                if isinstance(member, Items | Table):
+                if isinstance(member, (Items, Table)):
                     member.escape()
                 member = self.operate(member, node.op, value, node)
             new = join(new, member)
@@ -135,7 +132,7 @@ class Walk(Expressions):
             new = UNKNOWN
         if type(target) is not ast.Subscript:
             self.assign(target, new)
-        elif any(isinstance(member, Table | Items) for member in members(owner)):
+        elif any(isinstance(member, (Table, Items)) for member in members(owner)):
             results.write(owner, key, new, None)  # on a result the key must be there already, so this does not set it
 
     def _delete(self, node: ast.Delete) -> None:
@@ -174,6 +171,7 @@ class Walk(Expressions):
             self.assign(node.target, item)
         self.run(node.body)
         bound = scope.sites[node] = scope.bound_since(start)
+        self.carried += sum(len(members(value)) for value in bound.values())
         scope.rewind(mark)
         scope.widen(bound)
         if node.orelse:

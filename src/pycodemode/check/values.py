@@ -54,6 +54,7 @@ def instance(cls: str) -> Instance:
 
 STR, INT, FLOAT, BOOL = (instance(f"builtins.{name}") for name in ("str", "int", "float", "bool"))
 TEXT = instance("pycodemode.script.Text")
+_WIDENED = {str: STR, int: INT, float: FLOAT, bool: BOOL}
 
 
 @dataclass(slots=True, eq=False)
@@ -64,7 +65,7 @@ class Const(Value):
 
     @property
     def widened(self) -> Instance:
-        return instance(f"builtins.{type(self.value).__name__}")
+        return _WIDENED[type(self.value)]
 
 
 NONE = Value()  # never at fault when read, since a script may know better than a schema
@@ -72,7 +73,7 @@ NONE = Value()  # never at fault when read, since a script may know better than 
 
 @lru_cache(maxsize=None, typed=True)
 def constant(value: object) -> Value:
-    if isinstance(value, str | int | float):
+    if isinstance(value, (str, int, float)):
         return Const(value)
     return NONE if value is None else UNKNOWN
 
@@ -287,7 +288,11 @@ def text_of(value: Value) -> str | None:
 def join(first: Value, second: Value) -> Value:
     if first is second or second is NOTHING:
         return first
-    return second if first is NOTHING else join_all((first, second))
+    if first is NOTHING:
+        return second
+    if type(first) is Either:
+        return first if second in first.members else join_all((first, second))
+    return join_all((first, second)) if type(second) is Either else Either((first, second))
 
 
 def join_all(values: Iterable[Value]) -> Value:
