@@ -87,6 +87,7 @@ def test_faults_come_all_at_once_in_line_order():
         "from pathlib import Path\n(Path('a') / 'b').exists()",
         "from pathlib import Path\nPath().glob('*')",
         "import builtins\ngetattr(builtins, 'open')('a')",
+        "import sqlite3\nsqlite3.connect('data.db')",
         "root = object\nroot.__subclasses__()",
     ],
 )

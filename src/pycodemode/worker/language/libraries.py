@@ -1,7 +1,6 @@
 """Libraries in the template: importing them once, and parting their random numbers after a fork."""
 
 import importlib
-import os
 import random
 import sys
 import warnings
@@ -18,9 +17,6 @@ def preload(imports: Sequence[str]) -> None:
     """Import what is worth importing once, and let scripts import `imports` too."""
     sys.argv = ["script"]
     warnings.filterwarnings("ignore", category=SyntaxWarning)
-    if imports:
-        # A fork keeps no threads, and each would reserve memory that counts against the limit.
-        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", MPLBACKEND="Agg")
     for name in (*_COMMON, *imports):
         importlib.import_module(name)
     for name in imports:

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from pycodemode.worker.language import allowed
 
-# These would give a wrong answer in silence, such as an empty environment, so a script gets a view of them.
-_VIEWED = allowed.names("builtins importlib os pathlib posixpath sys")
+# These would mislead in silence (an empty environment) or fail obscurely, so a script gets a view of them.
+_VIEWED = allowed.names("builtins importlib os pathlib posixpath sqlite3 sys")
 
 
 def unavailable(what: str, reason: str) -> str:
@@ -118,11 +118,15 @@ class Modules:
         def assign(view: ModuleType, attribute: str, value: object) -> None:
             live[attribute] = value
 
-        view: ModuleType = (type("module", (ModuleType,), {"__setattr__": assign}) if is_live else ModuleType)(name)
+        def delete(view: ModuleType, attribute: str) -> None:
+            del live[attribute]
+
+        forwarding = {"__setattr__": assign, "__delattr__": delete}
+        view: ModuleType = (type("module", (ModuleType,), forwarding) if is_live else ModuleType)(name)
         contents = vars(view)
         if not is_live:
             contents.update({key: value for key, value in live.items() if key not in refused})
-        public = live.get("__all__") or [key for key in live if not key.startswith("_")]
+        public = live.get("__all__") or [key for key in live if key.isidentifier() and key[0] != "_"]
         contents["__all__"] = [key for key in public if key not in refused or callable(live[key])]
         contents.update(self._replacements(name), __getattr__=look_up, __dir__=lambda: list(live))
         return view
@@ -135,6 +139,10 @@ class Modules:
                 from pycodemode.worker.language.paths import PosixPath
 
                 return {"Path": PosixPath, "PosixPath": PosixPath}
+            case "sqlite3":
+                from pycodemode.worker.language.databases import connect
+
+                return {"connect": connect}
             case "importlib":
                 util = SimpleNamespace(find_spec=self._find_spec)
                 return {"import_module": self.import_module, "__import__": self.import_, "util": util}

@@ -311,5 +311,5 @@ def did_you_mean(word: str, candidates: list[str]) -> str:
     import difflib
 
     by_lower = {name.lower(): name for name in sorted(candidates) if name != word and not name.startswith(("__", "<"))}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.72)
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.76)
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""

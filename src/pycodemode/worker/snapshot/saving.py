@@ -195,9 +195,11 @@ def _lock(make: Callable[[], object], lock: Any) -> Any:
 
 
 def _method(method: MethodType) -> Any:
-    if method.__self__ is not None and classes.is_scripts(type(method.__self__)) or isinstance(method.__self__, type):
-        return MethodType, (method.__func__, method.__self__)
-    return NotImplemented
+    owner = method.__self__
+    is_librarys = not classes.is_scripts(owner if isinstance(owner, type) else type(owner))
+    if is_librarys and getattr(owner, method.__name__, None) == method:
+        return NotImplemented
+    return MethodType, (method.__func__, owner)
 
 
 def _type_variable(variable: Any) -> Any:
