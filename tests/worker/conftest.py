@@ -31,6 +31,6 @@ def worker(new_worker):
 @pytest.fixture(scope="session")
 def data_template():
     pytest.importorskip("pandas"), pytest.importorskip("matplotlib")
-    template = Template("pandas", "numpy", "numpy.random", "matplotlib")
+    template = Template("pandas", "numpy", "numpy.random", "matplotlib", "PIL")
     yield template
     template.close()

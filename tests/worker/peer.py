@@ -13,7 +13,9 @@ from pycodemode import wire
 
 PROGRAM = """
 import mmap, os, resource, socket, sys
-from pycodemode.worker import runtime
+from pycodemode import wire
+from pycodemode.worker import helpers, link, runtime
+helpers.HELPERS["read_lent_file"] = lambda: os.read(link.link.ask_for_descriptor(wire.Load("file"))[1], 99)
 control = socket.socket(fileno=int(sys.argv[1]))
 runtime.prepare(sys.argv[2:])
 while (request := socket.recv_fds(control, 1, 2))[0]:
@@ -62,11 +64,14 @@ class Peer:
         os.kill(self.pid, 9)
         self.socket.close()
 
-    def send(self, *messages):
+    def send(self, *messages, descriptor=None):
         buffer = bytearray()
         for message in messages:
             wire.write_frame(message, buffer)
-        self.socket.sendall(buffer)
+        if descriptor is None:
+            self.socket.sendall(buffer)
+        else:
+            socket.send_fds(self.socket, [buffer], [descriptor])
 
     def receive(self):
         while not self.inbox:

@@ -10,7 +10,8 @@ MAIN = "async def main():\n    await asyncio.sleep(0.001)\n    return (await too
 WAYS_TO_RUN = [
     "asyncio.run(main())",
     "asyncio.get_event_loop().run_until_complete(main())",
-    "loop = asyncio.new_event_loop()\nasyncio.set_event_loop(loop)\nn = loop.run_until_complete(main())\nloop.close()\nn",
+    "loop = asyncio.new_event_loop()\nasyncio.set_event_loop(loop)\n"
+    "n = loop.run_until_complete(main())\nloop.close()\nn",
     "with asyncio.Runner() as runner:\n    n = runner.run(main())\nn",
     "from concurrent.futures import ThreadPoolExecutor\n"
     "with ThreadPoolExecutor() as pool:\n    n = pool.submit(asyncio.run, main()).result()\nn",
@@ -92,7 +93,8 @@ def test_calls_in_flight_at_a_failure_are_left_to_finish_and_reach_last_calls(wo
         worker.output("await tools.api.echo(n=9)")
         worker.run("1 / 0")
         assert worker.output("[(c.path, c.arguments, c.state, c.result) for c in last_calls()]") == (
-            "[('tools.api.echo', {'n': 1}, 'completed', {'n': 1}), ('tools.api.write', {'n': 2}, 'completed', {'n': 2}),"
+            "[('tools.api.echo', {'n': 1}, 'completed', {'n': 1}),"
+            " ('tools.api.write', {'n': 2}, 'completed', {'n': 2}),"
             " ('tools.api.fail', {}, 'failed', ToolError('it broke'))]\n"
         )
 
@@ -155,3 +157,8 @@ async for page in pages():
 print(page, task.result())
 """
     assert worker.output(code) == "{'n': 0} {'n': 5}\nclosed\n"
+
+
+def test_a_gather_that_was_never_awaited_sends_nothing(worker):
+    done = worker.run("asyncio.gather(tools.api.echo(), tools.api.echo())\npass")
+    assert (len(done.unsent), len(done.notes), worker.sent(wire.Call)) == (2, 1, [])

@@ -78,6 +78,8 @@ def test_figures_and_pictures_become_png(new_worker, data_template):
         "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots(figsize=(1, 1))\nimage([figure, plt])"
     )
     assert [(block.mime_type, block.data[:4]) for block in done.output] == [("image/png", b"\x89PNG")] * 2
+    for code in ("figure", "plt.show()", "from PIL import Image\nImage.new('RGB', (1, 1))"):
+        assert [block.mime_type for block in worker.run(code).output] == ["image/png"]
 
 
 def test_long_text_keeps_head_and_tail_and_the_rest_can_be_read(worker):
@@ -90,7 +92,13 @@ def test_long_text_keeps_head_and_tail_and_the_rest_can_be_read(worker):
 
 
 def test_long_data_keeps_its_structure_however_it_is_shown(worker):
-    for way in ("data", "text(data)", "print('found:', data)", "json.dumps(data)", "print(json.dumps(data, indent=2))"):
+    for way in (
+        "data",
+        "text(data)",
+        'print("Here\'s (all):", data)',
+        "json.dumps(data)",
+        "print(json.dumps(data, indent=2))",
+    ):
         shown = worker.output(RECORDS + way, chars=1000)
         assert len(shown) <= 1000
         body, left_out = (

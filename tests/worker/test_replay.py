@@ -1,6 +1,8 @@
 """Freezing for an approval, and bringing another process to the same point."""
 
 import json
+import random
+import select
 import time
 
 import pytest
@@ -34,7 +36,7 @@ def assert_replays(first, second, code):
 
 
 def test_one_gather_freezes_once_with_all_its_calls_waiting(worker):
-    code = "async def one(n):\n    store('k', n)\n    await tools.api.write(n=n)\nlen(await asyncio.gather(*map(one, range(42))))"
+    code = "async def one(n):\n    await tools.api.write(n=n)\nlen(await asyncio.gather(*map(one, range(42))))"
     assert worker.run(code) == wire.Idle()
     assert len(worker.waiting) == 42
     assert worker.approve().output == ["42\n"]
@@ -99,7 +101,8 @@ random.random(), 0 < time.monotonic() - start < 60
 
 
 def test_numpy_replays(new_worker, data_template):
-    code = "import numpy as np, pandas as pd\nawait tools.api.write(a=np.random.rand(), b=np.random.default_rng().random(), c=pd.Timestamp.now())"
+    code = "import numpy as np, pandas as pd\n"
+    code += "await tools.api.write(a=np.random.rand(), b=np.random.default_rng().random(), c=pd.Timestamp.now())"
     assert_replays(new_worker(data_template), new_worker(data_template), code)
 
 
@@ -134,7 +137,8 @@ await asyncio.gather(tools.api.write(order=str(order)), tools.api.write())
 def test_a_replay_waits_for_no_sleep(new_worker):
     first, second = new_worker(), new_worker()
     first.output("class Nap:\n    seconds = 0.001\nnap = (n for n in [1])")  # a generator is not saved
-    code = "import time\ns = 0.001 if 'nap' in globals() else 999\ntime.sleep(s)\nawait asyncio.sleep(0.001)\nawait tools.api.write()"
+    code = "import time\ns = 0.001 if 'nap' in globals() else 999\ntime.sleep(s)\n"
+    code += "await asyncio.sleep(0.001)\nawait tools.api.write()"
     assert_replays(first, second, code)
 
 
@@ -175,7 +179,8 @@ def test_last_calls_and_last_output_replay(new_worker):
 def test_another_path_diverges_and_sends_nothing(new_worker, other_path):
     first, second = new_worker(), new_worker()
     first.output("unsaved = (n for n in [1])")
-    code = f"await tools.api.echo(n=1)\ntools.api.write\nif 'unsaved' not in globals():\n    {other_path}\nawait tools.api.write(n=1)"
+    code = "await tools.api.echo(n=1)\ntools.api.write\n"
+    code += f"if 'unsaved' not in globals():\n    {other_path}\nawait tools.api.write(n=1)"
     first.run(code, record=True)
     assert replay(second, save(first)).outcome == "diverged"
     assert len(second.seen) == 1
@@ -188,3 +193,59 @@ def test_what_cannot_be_replayed_says_so_and_still_continues(worker):
         assert save(worker) is None
         assert worker.approve().outcome == "ok"
     assert replay(worker, b"damaged").outcome == "diverged"
+
+
+RACES = """
+import random, time
+trace, gate = [], asyncio.Semaphore(4)
+async def step(name):
+    match random.randrange(7):
+        case 0: await asyncio.sleep(random.random() / 500)
+        case 1: await asyncio.sleep(0)
+        case 2: store("k", name)
+        case 3: await tools.api.echo()
+        case 4:
+            async with gate: await tools.api.echo(at=time.time())
+        case 5:
+            try: await asyncio.wait_for(tools.api.echo(name=name), 0.001)
+            except TimeoutError: trace.append("late")
+        case 6:
+            racers = [asyncio.create_task(tools.api.echo(racer=n)) for n in range(3)]
+            done, rest = await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+            trace.append([task.result() for task in done])
+            for task in rest: task.cancel()
+    trace.append(name)
+async def job(name):
+    for n in range(8):
+        await step(name)
+        if name == 0 and n == 5:
+            await tools.api.write(trace=trace)
+await asyncio.gather(*map(job, range(6)))
+"""
+
+
+def test_races_replay_whatever_the_order_and_timing_of_replies(new_worker):
+    generator = random.Random(1)
+    for _ in range(15):
+        first, second, unanswered = new_worker(), new_worker(), {}
+        first.start(RACES + "print(trace)", record=True)
+        while True:
+            if not (first.inbox or select.select([first.socket], [], [], 0.0005)[0]):
+                ready = [number for number, call in unanswered.items() if call.path.tool == "echo"]
+                if ready and generator.random() < 0.7:
+                    first.send(first.reply(unanswered.pop(generator.choice(ready))))
+            elif isinstance(message := first.receive(), wire.Idle):
+                break
+            elif isinstance(message, wire.Ask):
+                first.send(first.answer(message))
+            elif isinstance(message, wire.Cancel):
+                unanswered.pop(message.id, None)
+            else:
+                unanswered[message.id] = message
+                if message.path.tool == "write":
+                    first.send(wire.Probe())
+        second.send(wire.Replay(save(first)))
+        while isinstance(second.receive(), wire.Call):
+            pass
+        assert second.seen[-1] == wire.Idle()
+        assert contents(second.seen[:-1]) == contents(unanswered.values())

@@ -15,11 +15,15 @@ def sent(worker, imports, expression):
 def test_proxies_tell_the_truth(worker):
     expectations = {
         "hasattr(tools, 'api'), hasattr(tools, 'nope'), getattr(tools.api, 'nope', 0)": "(True, False, 0)",
-        "dir(tools), dir(tools.api), list(tools)": "(['api', 'mail'], ['echo', 'fail', 'items', 'write'], ['api', 'mail'])",
-        "list(tools.mail), len(tools.mail), 'home' in tools.mail, 'x' in tools.mail": "(['home', 'work'], 2, True, False)",
-        "[(name, account.send) for name, account in tools.mail.items()][0]": """('home', <tool tools.mail["home"].send>)""",
+        "dir(tools), list(tools)": "(['api', 'mail'], ['api', 'mail'])",
+        "dir(tools.api)": "['echo', 'fail', 'items', 'write']",
+        "list(tools.mail), len(tools.mail), 'home' in tools.mail": "(['home', 'work'], 2, True)",
+        "'x' in tools.mail, 'echo' in tools.api": "(False, True)",
+        "[(name, one.send) for name, one in tools.mail.items()][0]": """('home', <tool tools.mail["home"].send>)""",
         "list(tools.mail.keys()), len(tools.mail.values())": "(['home', 'work'], 2)",
         "tools.api.items, tools['api']['echo'] is tools.api.echo": "(<tool tools.api.items>, True)",
+        "hasattr(tools.api, 'keys'), tools.api.echo.__doc__": "(False, '<Help>')",
+        "tools[Text('api')] is tools.api": "True",
         "await tools.api.echo(self=1, positional=2)": "{'self': 1, 'positional': 2}",
         "import copy, inspect\ncopy.deepcopy(tools.api.echo) is tools.api.echo": "True",
     }
@@ -167,3 +171,27 @@ def test_a_variable_can_be_fetched_as_json(worker):
     rows, odd, absent = (worker.receive() for _ in range(3))
     assert json.loads(rows.data) == [[1, "é"]]
     assert "no JSON form" in odd.error and "no variable" in absent.error
+
+
+def test_results_and_proxies_survive_a_move_to_another_worker(new_worker):
+    first, second = new_worker(), new_worker()
+    first.replies["items"] = {"parts": ["a", "b"], "data": b"[1]"}
+    first.run(
+        "from time import time\nsend, t = tools.mail['home'].send, await tools.api.items()\n"
+        "(error,) = await asyncio.gather(tools.api.fail(state='uncertain'), return_exceptions=True)\n1 / 0"
+    )
+    first.output("records, keep = last_calls(), store")
+    first.send(wire.Save())
+    second.send(wire.Restore(first.receive().data))
+    assert second.receive().lost == []
+    code = "await send(n=1), t.json(), t.parts, error.uncertain, records[0].result, time() > 0, keep is store"
+    assert second.output(code) == "({'n': 1}, [1], ['a', 'b'], True, 'a\\nb', True, True)\n"
+
+
+def test_a_descriptor_can_come_with_an_answer(worker, tmp_path):
+    (tmp_path / "lent").write_bytes(b"contents")
+    worker.start("read_lent_file()")
+    assert worker.receive() == wire.Load("file")
+    with (tmp_path / "lent").open() as file:
+        worker.send(wire.Answer(), descriptor=file.fileno())
+    assert worker.receive().output == ["b'contents'\n"]

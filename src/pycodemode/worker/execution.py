@@ -25,6 +25,7 @@ UNINTERRUPTIBLE = True
 
 _RESERVE_BYTES = 16 * 2**20
 _MAX_NOTES = 5
+_LEAST_RECURSION_LIMIT = 200  # below this, no later script could be compiled
 _NOTED = "<never awaited>"
 
 
@@ -121,22 +122,23 @@ class Execution:
     def _run_script(self) -> None:
         assert self._script.code
         namespace, context = self._language.namespace, self._language.context
-        try:
-            if self._script.is_async:
-                self._main = eval(self._script.code, namespace)
-                session_loop.run_until_complete(session_loop.create_task(self._await_main(), context=context))
-            else:
-                context.run(exec, self._script.code, namespace)
-        finally:
-            value = self._language.take_value()
+        # No `try` here: with memory exhausted, CPython loops for ever on a handler far into a function.
+        if self._script.is_async:
+            self._main = eval(self._script.code, namespace)
+            session_loop.run_until_complete(session_loop.create_task(self._await_main(), context=context))
+        else:
+            context.run(exec, self._script.code, namespace)
         threads.join()
-        if value is not None:
+        if (value := self._language.take_value()) is not None:
             context.run(self._show, value)
 
     async def _await_main(self) -> None:
         assert self._main
         try:
             await self._main
+        except MemoryError:
+            reserve.release()
+            raise
         finally:
             calls.open = False
 
@@ -148,11 +150,11 @@ class Execution:
             output.show_value(value)
 
     def _clear_up(self) -> None:
-        if (left := session_loop.finish()) and not self._error:
-            were = "1 task was" if left == 1 else f"{left:,} tasks were"
-            output.notes.append(f"{were} still running at the end of the script, and cancelled: await each task.")
-        tasks.report_failed()
+        left = session_loop.finish()
         if not self._error:
+            if left:
+                were = "1 task was" if left == 1 else f"{left:,} tasks were"
+                output.notes.append(f"{were} still running at the end of the script, and cancelled: await each task.")
             self._note_unawaited_variables()
 
     def _note_unawaited_variables(self) -> None:
@@ -207,3 +209,5 @@ class Execution:
         session_loop.reset()
         tasks.reset()
         reserve.take()
+        if sys.getrecursionlimit() < _LEAST_RECURSION_LIMIT:
+            sys.setrecursionlimit(_LEAST_RECURSION_LIMIT)

@@ -20,6 +20,7 @@ from pycodemode.worker.source import is_bare_call
 _SCALARS = frozenset((str, int, bool, type(None)))
 _DICTS = (dict, defaultdict, OrderedDict, Counter)
 _MAX_HELP_CHARS = 3000
+_MAX_QUERY_CHARS = 10_000
 _MAX_PAGE = 1_000_000
 
 
@@ -101,7 +102,7 @@ def search(query: str, limit: int = 5, page: int = 1, descriptions: bool = True)
     for name, number in (("limit", limit), ("page", page)):
         if type(number) is not int or number < 1:
             raise ValueError(f"search(): {name} must be a whole number from 1, not {number!r}.")
-    query = query.encode(errors="replace").decode()
+    query = query[:_MAX_QUERY_CHARS].encode(errors="replace").decode()
     request = wire.Search(query, min(limit, _MAX_PAGE), min(page, _MAX_PAGE), bool(descriptions))
     return _shown_or_returned(link.ask(request))
 

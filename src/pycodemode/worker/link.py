@@ -52,6 +52,7 @@ class Link:
             return ready or pipe.outcomes or guard.reason
 
         if ready or pipe.outcomes:
+            pipe.flush()  # what is ready may keep the script busy for long
             if monotonic() - pipe.read_at > _BUSY_READ_SECONDS:
                 pipe.wait(0, bool)
         elif pipe.probed_at is None:

@@ -54,6 +54,9 @@ class Tasks:
         self._made: list[weakref.ref[asyncio.Task[Any]]] = []
         self._prune_at = _MANY
 
+    def __len__(self) -> int:
+        return len(self._made)
+
     def add(self, task: asyncio.Task[Any]) -> None:
         self._made.append(weakref.ref(task))
         if len(self._made) > self._prune_at:
@@ -67,7 +70,7 @@ class Tasks:
         return [task for task in self.alive() if not task.done() and task.get_loop() is loop]
 
     def report(self, error: BaseException) -> None:
-        if not isinstance(error, (SystemExit, Interrupted)):
+        if not isinstance(error, (SystemExit, Interrupted, asyncio.CancelledError)):
             self.unseen_count += 1
             self.first_unseen = self.first_unseen or error
 
@@ -149,7 +152,7 @@ class Loop(asyncio.BaseEventLoop):
         thread, outer_thread = threading.get_ident(), self._thread_id
         if outer_thread not in (None, thread):
             raise RuntimeError("This event loop is already running")
-        need_stack(20)
+        need_stack()
         hooks = sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)
         self._thread_id = thread
@@ -243,6 +246,8 @@ class SessionLoop(Loop):
 
     def finish(self) -> int:
         """Clear away what a script left running, as `asyncio.run` would. Returns how many tasks that was."""
+        if not (tasks or self._ready):
+            return 0
         leftovers = unfinished = tasks.unfinished(self)
         while unfinished:
             self.cancel_tasks(unfinished)
@@ -251,6 +256,7 @@ class SessionLoop(Loop):
             # Async generators that were dropped part-way close in tasks of their own.
             turns = count()
             self._run_until(lambda: not self._ready or next(turns) == _TURNS_TO_UNWIND)
+        tasks.report_failed()
         return len(leftovers)
 
     def abandon(self) -> None:

@@ -34,6 +34,13 @@ _MIME_TYPE = r"(image|audio|video)/[\w.+-]{1,100}|application/pdf"
 _MAX_DEPTH = 4
 
 
+def is_media(value: object) -> bool:
+    """Would a notebook show this value as a picture or a sound, rather than as text?"""
+    if type(value) is list:
+        return bool(value) and all(isinstance(item, Media) for item in value)
+    return isinstance(value, Media) or hasattr(type(value), "savefig") or hasattr(type(value), "getpixel")
+
+
 def find_media(source: Any, mime_type: str | None, depth: int = 0) -> list[Media]:
     """Raises `TypeError` or `ValueError` if there is none."""
     if isinstance(source, Media):

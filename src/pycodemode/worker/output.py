@@ -11,7 +11,7 @@ from pycodemode import wire
 from pycodemode.wire import Media
 from pycodemode.worker.guard import guard
 from pycodemode.worker.journal import journal
-from pycodemode.worker.media import find_media
+from pycodemode.worker.media import find_media, is_media
 from pycodemode.worker.results import Text
 from pycodemode.worker.shorten import keep_ends, shares, shorten
 
@@ -21,7 +21,6 @@ _START = wire.PRINTED_LENGTH.size
 _LARGE_BYTES = 2**20
 _MAX_STRUCTURED = 8
 _SMALLEST_SHARE = 100
-_set_length = wire.PRINTED_LENGTH.pack_into
 
 
 class _Bytes(io.RawIOBase):
@@ -63,6 +62,7 @@ class Output:
     """One script's output: the shared memory, and the places in it of media and of large single writes."""
 
     _memory: mmap.mmap
+    _length: memoryview  # setting it takes half the time of PRINTED_LENGTH.pack_into
 
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -73,6 +73,7 @@ class Output:
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
+        self._length = memoryview(memory)[:_START].cast("Q")
         memory.seek(_START)
 
     def begin(self, budget: int) -> None:
@@ -80,7 +81,7 @@ class Output:
         if memory.tell() > _LARGE_BYTES and sys.platform == "linux":
             memory.madvise(mmap.MADV_REMOVE)
         memory.seek(_START)
-        _set_length(memory, 0, 0)
+        self._length[0] = 0
         self._budget, self._large = budget, budget // _MAX_STRUCTURED
         self._writes = self._media_bytes = self._dropped = 0
         self._media, self._large_writes, self.notes = [], [], []
@@ -96,7 +97,7 @@ class Output:
                 memory.write(text.encode())
             except ValueError:  # a lone surrogate, or no room
                 self._write_large(text)
-        _set_length(memory, 0, memory.tell() - _START)
+        self._length[0] = memory.tell() - _START
 
     def _write_large(self, text: str) -> None:
         memory = self._memory
@@ -129,7 +130,7 @@ class Output:
 
     def show_value(self, value: object) -> None:
         """Add the value of a script's last expression."""
-        if isinstance(value, Media) or (type(value) is list and value and all(isinstance(v, Media) for v in value)):
+        if is_media(value):
             media(value)
             return
         if isinstance(value, Text) and value.media:
@@ -187,7 +188,6 @@ class Output:
 
 
 output = Output()
-_write = output.write
 
 
 def print(
@@ -197,9 +197,9 @@ def print(
     if (sys.stdout if file is None else file) is not stream or type(sep) is not str or type(end) is not str:
         builtins.print(*values, sep=sep, end=end, file=file, flush=flush)
     elif len(values) == 1:
-        _write(f"{values[0]!s}{end}")
+        output.write(f"{values[0]!s}{end}")
     else:
-        _write(sep.join(map(str, values)) + end)
+        output.write(sep.join(map(str, values)) + end)
 
 
 def text(*values: object, sep: str = " ", end: str = "\n") -> None:
@@ -229,3 +229,11 @@ def image(source: object, mime_type: str | None = None) -> None:
 def audio(source: object, mime_type: str | None = None) -> None:
     """Play a sound: bytes, base64, a data URL, a tool's result or its .media."""
     _show("audio", source, mime_type)
+
+
+def show_figures(*arguments: object, **options: object) -> None:
+    """Show every open figure to the model, and close it."""
+    pyplot = sys.modules["matplotlib.pyplot"]
+    for number in pyplot.get_fignums():
+        image(pyplot.figure(number))
+    pyplot.close("all")

@@ -67,6 +67,8 @@ class Pipe:
             self.flush()
 
     def flush(self) -> None:
+        if not self._outgoing:
+            return
         with self.sending:
             waiting, self._outgoing = self._outgoing, bytearray()
             try:
@@ -81,8 +83,7 @@ class Pipe:
 
     def wait(self, seconds: float | None, is_over: Callable[[], object]) -> None:
         """Wait for messages or a `wake`, unless `is_over` says that another thread has already brought them."""
-        if self._outgoing:
-            self.flush()
+        self.flush()
         if other_threads():
             self._wait_among_threads(seconds, is_over)
         elif not is_over():

@@ -101,6 +101,10 @@ class Tool(Proxy):
             raise TypeError(f"{name} takes keyword arguments only: write {name}({fix}). help({name}) lists them.")
         return calls.make(self.__path__, self.__spelling__, arguments)
 
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return link.ask(wire.Help(self.__path__))
+
     def __await__(self) -> NoReturn:
         raise TypeError(f"{self.__spelling__} is a tool, not a call: write await {self.__spelling__}(...).")
 
@@ -114,17 +118,21 @@ class Group(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name.endswith("__"):
             raise AttributeError(f"{self.__spelling__} has no attribute {name!r}")
-        path = _below(self.__path__, name)
+        path = _below(self.__path__, str.__str__(name))
         if problem := directory.problem_with(path):
-            if name in _MAPPING_METHODS and self.__path__.account is None:
+            if name not in _MAPPING_METHODS:
+                raise AttributeError(problem)
+            try:
                 return getattr({key: self[key] for key in self}, name)
-            raise AttributeError(problem, name=None)
+            except TypeError as error:
+                raise AttributeError(str(error)) from None
         found = vars(self)[name] = directory.proxy(path)
         return found
 
     def __getitem__(self, name: str) -> Proxy:
         if not isinstance(name, str):
             raise TypeError(f"{self.__spelling__}[...] takes a name, not {type(name).__name__}.")
+        name = str.__str__(name)
         path, below = self.__path__, _below(self.__path__, name)
         if path.server is None or path.account is not None or not directory.names(path, accounts=True):
             problem = directory.problem_with(below)

@@ -17,7 +17,7 @@ from pycodemode.worker.guard import guard
 from pycodemode.worker.helpers import HELPERS
 from pycodemode.worker.journal import Pause, Start, journal
 from pycodemode.worker.language import Language, Script, preload
-from pycodemode.worker.output import output, stream
+from pycodemode.worker.output import output, show_figures, stream
 from pycodemode.worker.pipe import pipe
 from pycodemode.worker.proxies import directory
 
@@ -38,12 +38,13 @@ def prepare(imports: Sequence[str]) -> None:
     results.watch_json_loads()
     execution.install()
     preload(imports)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        vars(pyplot).update(show=show_figures)
     _understudy, _language = Language(HELPERS), Language(HELPERS)
     guard.install(_language.is_script_file)
     streams = sys.stdout, sys.stderr
-    with mmap.mmap(-1, mmap.PAGESIZE) as printed:
-        output.attach(printed)
-        _rehearse(_TEMPLATE_REHEARSALS)
+    output.attach(mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE))
+    _rehearse(_TEMPLATE_REHEARSALS)
     sys.stdout, sys.stderr = streams
 
 

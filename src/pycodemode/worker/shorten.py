@@ -15,13 +15,13 @@ _MAX_ENDS = 400
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """What leads up to an opening bracket, and one item between brackets with the comma or bracket after it."""
+    """What leads up to a bracket that stays open, and one item between brackets with the comma or bracket after it."""
     group = "(?!)"
     for _ in range(_NESTING):
         group = rf"""[\[{{(](?:[^\[\]{{}}()"']++|{_STRING}|{group})*+[\]}})]"""
-    opening = re.compile(rf"""(?:[^\[\]{{}}()"']++|{_STRING})*+[\[{{(]""")
+    label = re.compile(rf"""(?:[^\[\]{{}}()"']++|(?<=\w)'(?=\w\w?\b)|{_STRING}|{group})*+[\[{{(]""")
     item = re.compile(rf"""(?:[^\[\]{{}}()"',]++|{_STRING}|{group})*+[,\]}})]""")
-    return opening, item
+    return label, item
 
 
 def keep_ends(text: str, budget: int) -> str:
@@ -57,8 +57,8 @@ def shorten(text: str, budget: int, depth: int = 0) -> str:
 
 
 def _shorten_data(text: str, budget: int, depth: int) -> str | None:
-    opening, item = _patterns()
-    if not (found := opening.match(text, 0, budget // 2)):
+    label, item = _patterns()
+    if not (found := label.match(text, 0, budget // 2)):
         return None
     start = position = found.end()
     first: list[tuple[int, int]] = []
