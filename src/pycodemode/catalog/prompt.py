@@ -22,6 +22,8 @@ Read one before calling it."""
 # estimate_tokens can be an eighth too low on declarations, and more so outside ASCII.
 _MARGIN = 0.85
 _MARGIN_PER_FOREIGN_BYTE = 0.1
+# Of the budget. Every request pays for the names, and a tool that is only named still takes a turn to look up.
+_NAMES_SHARE = 2 / 3
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
 
@@ -108,7 +110,8 @@ def _tool_lines(
     if not rest:
         return lines
     spare = room - (1 - budget.left_after(lines))
-    if (names := within(_undeclared(rest), spare, budget.share)) is None:
+    room_for_names = min(spare, _NAMES_SHARE) if budget.max_chars is None else spare
+    if (names := within(_undeclared(rest), room_for_names, budget.share)) is None:
         return lines if budget.max_chars is not None else [*lines, _summary(catalog, rest, spare, budget)]
 
     # Small servers first, so that as many as possible need no search at all.
