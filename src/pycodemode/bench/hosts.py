@@ -22,8 +22,8 @@ _RELAY_CHARS = 8_000_000
 
 
 class Hosts:
-    def __init__(self, suite: Suite, scratch: Path, stack: AsyncExitStack) -> None:
-        self.warnings: list[str] = []
+    def __init__(self, suite: Suite, scratch: Path, stack: AsyncExitStack, *, confined: bool) -> None:
+        self._sandbox = "confined" if confined else "unconfined"
         self._suite = suite
         self._scratch = scratch
         self._stack = stack
@@ -42,10 +42,10 @@ class Hosts:
         return self._hosts[_key(mode, size)]
 
     async def _open(self, mode: str, size: int | None) -> int:
-        options = {} if is_code(mode) else {"limits": pycodemode.Limits(output_chars=_RELAY_CHARS)}
-        host = await self._stack.enter_async_context(self._suite.host(self._scratch, check=mode == "code", **options))
+        limits = None if is_code(mode) else pycodemode.Limits(output_chars=_RELAY_CHARS)
+        host = self._suite.host(self._scratch, check=mode == "code", limits=limits, sandbox=self._sandbox)
+        await self._stack.enter_async_context(host)
         await host.ready()
-        self.warnings += [problem for problem in host.problems if problem not in self.warnings]
         # A tool counts once, however many accounts have it.
         own = len({(tool.server, tool.name) for tool in host.tools}) + self._suite.session_tools
         if not own:

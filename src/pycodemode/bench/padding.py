@@ -4,6 +4,7 @@ They are sized like real ones: servers differ in how they spell names, how they 
 """
 
 import functools
+import re
 import tomllib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class _Server:
 
     def tools_for(self, key: str, outline: str) -> Iterator[Json]:
         thing = key.replace("_", " ")
-        plural = key[:-1] + "ies" if key.endswith("y") else key + ("es" if key.endswith(("s", "x", "h", "z")) else "s")
+        plural = re.sub("(?<![aeo])ys$", "ies", key + ("es" if key.endswith(("s", "x", "h", "z")) else "s"))
         things = plural.replace("_", " ")
         written, _, actions = outline.partition("|")
         fields = {name: self.field(thing, name, kind) for name, _, kind in (f.partition(":") for f in written.split())}

@@ -152,7 +152,7 @@ def _tool_calls(tree: ast.AST) -> Iterator[tuple[str, ast.Call]]:
 
 def _require_shown(script: str, context: str) -> None:
     tree = ast.parse(script)
-    used = [keyword.arg for _, call in _tool_calls(tree) for keyword in call.keywords]
+    used: list[object] = [keyword.arg for _, call in _tool_calls(tree) for keyword in call.keywords]
     used += [
         node.slice.value
         for node in ast.walk(tree)

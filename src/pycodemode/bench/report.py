@@ -123,7 +123,8 @@ def _run(row: Row, transcript: Json | None) -> Iterator[str]:
 def _message(message: Json, row: Row) -> Iterator[str]:
     role, content = escape(message["role"]), message.get("content") or []
     yield f"<small>{role}</small>"
-    for part in [{"text": content}] if isinstance(content, str) else content:
+    parts: list[Json] = [{"text": content}] if isinstance(content, str) else content
+    for part in parts:
         if image := _IMAGE.fullmatch(part.get("image_url", {}).get("url", "")):
             yield f'<p><img alt="An image from a tool" src="{image[0]}"></p>'
         else:

@@ -48,6 +48,7 @@ class Plan:
     max_turns: int = 30
     max_cost: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    confined: bool = True
 
     def __post_init__(self) -> None:
         known = dict.fromkeys(word for task in self.suite.tasks for word in (task.kind, task.name))
@@ -102,7 +103,6 @@ class Benchmark:
         self, plan: Plan, results: Results, on_progress: Callable[[int, int], object] = lambda done, total: None
     ) -> None:
         self.stopped: dict[str, str] = {}
-        self.warnings: list[str] = []
         self._plan = plan
         self._results = results
         self._on_progress = on_progress
@@ -111,9 +111,8 @@ class Benchmark:
     async def run(self) -> None:
         plan = self._plan
         async with AsyncExitStack() as stack:
-            hosts = Hosts(plan.suite, Path(stack.enter_context(TemporaryDirectory())), stack)
+            hosts = Hosts(plan.suite, Path(stack.enter_context(TemporaryDirectory())), stack, confined=plan.confined)
             sizes = await hosts.sizes(plan.modes[0], plan.sizes)
-            self.warnings = hosts.warnings
             # Modes go round fastest, so that a benchmark cut short still compares like with like.
             runs = dict.fromkeys(
                 Run(model, size, mode, task, repeat)

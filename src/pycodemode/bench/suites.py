@@ -79,13 +79,13 @@ class SimulatedSuite:
         self.digest = digest_of([[task.prompts for task in TASKS], definitions, new_world().tables])
 
     def host(self, scratch: Path, **options: Any) -> CodeMode:
-        return pycodemode.CodeMode(policy=pycodemode.Policy(allow=["*"]), state=scratch, **options)
+        return pycodemode.CodeMode(policy=pycodemode.Policy(judge=lambda call: "allow"), state=scratch, **options)
 
     async def begin(self, task: str, host: CodeMode, session: Session) -> Trial:
         world = new_world()
         # As the session's own sources, so that no run gains from the shapes that the host observed in another.
         for service in SERVICES.values():
-            for account in service.accounts or [None]:
+            for account in service.accounts or (None,):
                 await session.add(service.name, ServiceSource(service, world, account), account=account)
         return _SimulatedTrial(next(each for each in TASKS if each.name == task), world)
 

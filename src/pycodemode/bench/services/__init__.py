@@ -5,9 +5,10 @@ import json
 from random import Random
 
 from pycodemode.bench.services import crm, files, logs, mail, tracker
+from pycodemode.bench.services.service import Service
 from pycodemode.bench.services.world import World
 
-SERVICES = {module.service.name: module.service for module in (tracker, crm, logs, mail, files)}
+SERVICES: dict[str, Service] = {module.service.name: module.service for module in (tracker, crm, logs, mail, files)}
 
 
 @functools.cache

@@ -24,7 +24,7 @@ class Service:
     def __init__(self, name: str, seed: Callable[[Random], Tables], accounts: Sequence[str] = ()) -> None:
         self.name = name
         self.seed = seed
-        self.accounts = accounts
+        self.accounts: Sequence[str] = accounts
         self.definitions: dict[str, Json] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
 

@@ -24,12 +24,13 @@ _REMARKS = (
 
 
 def _seed(rng: Random) -> Tables:
-    issues, comments = [], []
+    issues: list[Json] = []
+    comments: list[Json] = []
     for project, count in (("API", 110), ("WEB", 100), ("OPS", 50)):
         for n in range(1, count + 1):
             title = f"{rng.choice(_PARTS)} {rng.choice(_FAULTS)}"
             incident = project == "OPS" and n % 4 == 0
-            issue = {
+            issue: Json = {
                 "id": f"{project}-{n}",
                 "project": project,
                 "title": title,

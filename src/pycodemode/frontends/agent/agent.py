@@ -21,10 +21,16 @@ _PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}}, "re
 class ExecToolbox:
     """Runs a model's scripts in turn, since each may use the variables of the one before."""
 
-    def __init__(self, session: Session, on_event: Callable[[Event], object] | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        on_event: Callable[[Event], object] | None = None,
+        on_result: Callable[[Result], object] | None = None,
+    ) -> None:
         self.results: list[Result] = []
         self._session = session
         self._on_event = on_event
+        self._on_result = on_result
         self._resumption: Json | None = None
 
     def definitions(self) -> list[Json]:
@@ -49,6 +55,8 @@ class ExecToolbox:
             else:
                 result = await self._session.exec(code, on_event=self._on_event)
             self.results.append(result)
+            if self._on_result:
+                self._on_result(result)
             if result.status == "paused":
                 return
             yield result.blocks
@@ -59,8 +67,9 @@ class Agent(Conversation):
 
     `model` is a litellm name, and other keywords (`api_base`, `temperature`...) go to litellm. Rate limits, time-outs
     and server errors are tried again `retries` times, and then raise `ModelError`, as other errors do at once.
-    `max_turns` bounds the requests for one prompt. `on_text` gets the model's words as they stream in, and `on_event`
-    each script and call. `messages` continues an earlier agent's conversation, also a paused one.
+    `max_turns` bounds the requests for one prompt. `on_text` gets the model's words as they stream in, `on_event` each
+    script and call, and `on_result` each script's result. `messages` continues an earlier agent's conversation, also
+    a paused one.
     """
 
     def __init__(
@@ -74,13 +83,14 @@ class Agent(Conversation):
         messages: Sequence[Json] = (),
         on_text: Callable[[str], object] | None = None,
         on_event: Callable[[Event], object] | None = None,
+        on_result: Callable[[Result], object] | None = None,
         **options: Any,
     ) -> None:
         if isinstance(model, str):
             model = LiteLlmModel(model, retries=retries, **options)
         elif options:
             raise ConfigError(f"Only a model given by name takes litellm's options ({', '.join(options)}).")
-        self._exec = ExecToolbox(session, on_event)
+        self._exec = ExecToolbox(session, on_event, on_result)
         super().__init__(model, self._exec, system=system, max_turns=max_turns, messages=messages, on_text=on_text)
 
     @property
