@@ -21,6 +21,7 @@ Elicit = Callable[[Json], Awaitable[Json]]
 # A script that names a failed server has it tried again, but not in a tight loop.
 RETRY_SECONDS = 5
 LIST_SECONDS = 180
+CACHE_SECONDS = 2
 
 
 class Registry:
@@ -42,9 +43,22 @@ class Registry:
         reasons = {outlet.name: outlet.problem or "it is still starting" for outlet in self.outlets.values()}
         return {name: reason for name, reason in (self.left_out | reasons).items() if name not in listed}
 
+    def health(self) -> dict[str, str | None]:
+        return {**self.left_out, **{outlet.label: outlet.problem for outlet in self.outlets.values()}}
+
     def problems(self) -> list[str]:
-        failed = {outlet.label: outlet.problem for outlet in self.outlets.values() if outlet.problem}
-        return [why if name in why else f"{name}: {why}" for name, why in (self.left_out | failed).items()]
+        problems = [why if label in why else f"{label}: {why}" for label, why in self.health().items() if why]
+        for outlet in self.outlets.values():
+            problems += (f"{outlet.label}: {problem}" for problem in outlet.source.problems)
+            problems += outlet.listing.problems if outlet.listing else ()
+        return problems
+
+    def find(self, name: str, account: str | None) -> Outlet:
+        if (name, account) not in self.outlets:
+            wanted = name if account is None else f'{name}["{account}"]'
+            there = ", ".join(outlet.label for outlet in self.outlets.values()) or "none"
+            raise ConfigError(self.left_out.get(wanted) or f"There is no source {wanted}. The sources are: {there}.")
+        return self.outlets[name, account]
 
     def check_name(self, name: str, account: str | None) -> None:
         """Refuse a name that a script could not tell from one that is here."""
@@ -89,10 +103,8 @@ class Registry:
             raise
 
     async def remove(self, name: str, account: str | None) -> None:
-        outlet = self.outlets.pop((name, account), None)
-        if outlet is None:
-            there = ", ".join(outlet.label for outlet in self.outlets.values()) or "none"
-            raise ConfigError(f"There is no source {name!r} with account {account!r} here. The sources are: {there}.")
+        outlet = self.find(name, account)
+        del self.outlets[name, account]
         outlet.removed = True
         self.version += 1
         self.failed_at.pop(outlet, None)
@@ -122,9 +134,12 @@ class Registry:
                 self.refresh(outlet)
         await self.wait(named)
 
-    async def verify_cached(self, code: str) -> None:
-        """A rejection must not rest on a cached list that the server has outgrown."""
-        cached = [outlet for outlet in self._named_in(code) if outlet.from_cache]
+    async def verify_cached(self, which: str | Iterable[Outlet]) -> None:
+        """List again these sources, or those that this script names, if a cached list is all we have of them."""
+        outlets = self._named_in(which) if isinstance(which, str) else list(which)
+        # A look in the cache may still be under way. A server that is starting was not found there.
+        await self.wait(outlets, CACHE_SECONDS)
+        cached = [outlet for outlet in outlets if outlet.from_cache]
         for outlet in cached:
             self.refresh(outlet)
         await self.wait(cached)

@@ -45,7 +45,7 @@ class _Spans:
         script = self._open.get(None)
         span = self._open[event.call] = self._tracer.start_span(
             f"execute_tool {name}",
-            context=script and self._trace.set_span_in_context(script),
+            context=self._trace.set_span_in_context(script) if script else None,
             attributes={
                 "gen_ai.operation.name": "execute_tool",
                 "gen_ai.tool.name": name,

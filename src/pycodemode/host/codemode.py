@@ -18,6 +18,7 @@ from pycodemode.bridge.policy import Globs, Policy
 from pycodemode.bridge.registry import Elicit, Registry
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.bridge.storage import Storage
+from pycodemode.catalog.catalog import Catalog
 from pycodemode.catalog.tool import Tool
 from pycodemode.check import Checker
 from pycodemode.errors import ConfigError, StateError
@@ -124,10 +125,25 @@ class CodeMode:
             self._warm_up()
             await self._registry.wait(list(self._registry.listing), self._start_seconds)
 
-    async def ready(self) -> None:
-        """Wait until every server has listed its tools or failed."""
+    async def ready(self, *, refresh: bool = False) -> None:
+        """Wait until every server has listed its tools or failed. `refresh` starts those whose list was cached."""
         await self.start()
-        await self._registry.wait(list(self._registry.listing))
+        registry = self._registry
+        if refresh:
+            await registry.verify_cached(registry.outlets.values())
+        await registry.wait(list(registry.listing))
+
+    async def login(self, name: str, account: str | None = None) -> None:
+        """Sign in to a server of the config, in the user's browser. Raises `SourceError`."""
+        from pycodemode.sources.mcp import McpServer
+
+        await self.start()
+        outlet = self._registry.find(name, account)
+        if not isinstance(outlet.source, McpServer):
+            raise ConfigError(f"{outlet.label} is not an MCP server, so it has no login.")
+        await self._registry.wait([outlet])
+        await outlet.source.login()
+        await self._registry.wait([outlet])
 
     async def aclose(self) -> None:
         """Stop running scripts, put named sessions away, and end every server and worker."""
@@ -142,9 +158,9 @@ class CodeMode:
         if self._upkeep is not None:
             self._upkeep.cancel()
             await asyncio.wait([self._upkeep, *services.tasks])
-        parts = [self._registry, services.pool, services.journal, *([services.checker] if services.checker else [])]
+        parts = self._registry, services.pool, services.journal, services.checker
         try:
-            await asyncio.gather(*(part.aclose() for part in parts))
+            await asyncio.gather(*(part.aclose() for part in parts if part is not None))
         finally:
             services.storage.state.close()
 
@@ -158,19 +174,29 @@ class CodeMode:
         await self._registry.remove(name, account)
 
     @property
+    def catalog(self) -> Catalog:
+        """The tools as they are now, for `pycodemode.catalog`'s pages and packages."""
+        return self._services.shared.catalog
+
+    @property
+    def sources(self) -> dict[str, str | None]:
+        """Each source, as `name` or `name["account"]`, with what is wrong with it, or None."""
+        return self._registry.health()
+
+    @property
     def tools(self) -> list[Tool]:
         """Every tool that the policy does not deny."""
-        return list(self._services.shared.catalog.tools)
+        return list(self.catalog.tools)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
-        return self._services.shared.catalog.search(query, limit)
+        return self.catalog.search(query, limit)
 
     @property
     def problems(self) -> list[str]:
         """Servers that failed, tools that were left out, and globs that match nothing. Each is also logged once."""
         registry, settings = self._registry, self._settings
         listings = registry.listings()
-        problems = [*registry.problems(), *(problem for listing in listings for problem in listing.problems)]
+        problems = registry.problems()
         if not registry.listing:
             others = [listing for runner in self._services.customised for listing in runner.access.own.listings()]
             tools = [tool for listing in [*listings, *others] for tool in listing.tools.values()]

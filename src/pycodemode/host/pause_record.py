@@ -56,7 +56,7 @@ def to_decision(word: str | None) -> Decision | None:
 def to_pause(question: Question, suspended: Suspended | None, redactor: Redactor) -> Pause:
     context = None if question.context is None else redactor.text(str(question.context))
     asked = _Asked(question.code, context, [(call.path, wire.dump_json(call.arguments)) for call in question.calls])
-    payload = suspended and msgspec.msgpack.encode(suspended)
+    payload = msgspec.msgpack.encode(suspended) if suspended else None
     return Pause(question.id, question.session, time.time(), msgspec.msgpack.encode(asked), payload)
 
 

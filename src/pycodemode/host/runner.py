@@ -256,7 +256,8 @@ class Runner:
         """The application's answer, or None if it gives none."""
         if run.approval is None and self._services.approver is None:
             return None
-        task = turn.waiting_on = asyncio.create_task(self._consult(run))
+        task = asyncio.create_task(self._consult(run))
+        turn.waiting_on = task
         try:
             await asyncio.wait([task], timeout=PROMPT_ANSWER_SECONDS)
             if not task.done() and self.shelf.lasting:

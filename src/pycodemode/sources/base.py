@@ -1,6 +1,6 @@
 """What the host asks of a source of tools."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -43,6 +43,7 @@ class ManagedSource:
     max_concurrent: int = 16
     instructions: str = ""  # the server's own, known once its tools are listed
     hint: str = ""  # a sentence for the description, for what is not a tool
+    problems: Sequence[str] = ()  # what its list leaves out, for the application
     fingerprint: str | None = None  # set when the tool list may be cached; equal only for the same server and user
 
     async def list_tools(self) -> list[Json]:
