@@ -180,6 +180,6 @@ def test_the_filter_gives_each_number_its_rule(machine, architecture):
     program = seccomp.assemble(rules, deny, machine)
     names = {number: name for name, number in kernel.numbers(machine).items()}
     for number in range(600):
-        rule = rules.get(names.get(number), deny)
+        rule = rules.get(names.get(number), deny if number <= max(names) else seccomp.fail(38))
         assert not isinstance(rule, int) or verdict(program, architecture, number) == rule
     assert verdict(program, 0x40000003, 1) == 0x80000000

@@ -24,6 +24,17 @@ pselect6 270 72  ppoll 271 73  set_robust_list 273 99  epoll_pwait 281 22  event
 dup3 292 24  pipe2 293 59  prlimit64 302 261  seccomp 317 277  getrandom 318 278  statx 332 291  rseq 334 293
 clone3 435 435  close_range 436 436  openat2 437 437  faccessat2 439 439  epoll_pwait2 441 441
 landlock_create_ruleset 444 444  landlock_add_rule 445 445  landlock_restrict_self 446 446
+chmod 90 -  fchmod 91 52  fchmodat 268 53  fchmodat2 452 452  chown 92 -  fchown 93 55  lchown 94 -  fchownat 260 54
+utime 132 -  utimes 235 -  futimesat 261 -  utimensat 280 88  truncate 76 45  setxattr 188 5  lsetxattr 189 6
+fsetxattr 190 7  getxattr 191 8  lgetxattr 192 9  listxattr 194 11  llistxattr 195 12  removexattr 197 14
+lremovexattr 198 15  fremovexattr 199 16  kill 62 129  tkill 200 130  tgkill 234 131  rt_sigqueueinfo 129 138
+rt_tgsigqueueinfo 297 240  pidfd_send_signal 424 424  io_uring_setup 425 425  add_key 248 217  request_key 249 218
+keyctl 250 219  shmget 29 194  shmat 30 196  shmctl 31 195  semget 64 190  semop 65 193  semctl 66 191
+semtimedop 220 192  msgget 68 186  msgsnd 69 189  msgrcv 70 188  msgctl 71 187  mq_open 240 180  mq_unlink 241 181
+bpf 321 280  perf_event_open 298 241  userfaultfd 323 282  setpriority 141 140  sched_setparam 142 118
+sched_setscheduler 144 119  sched_setaffinity 203 122  sched_setattr 314 274  ioprio_set 251 30  unshare 272 97
+setns 308 268  mount 165 40  mount_setattr 442 442  inotify_add_watch 254 27  fanotify_init 300 262  syslog 103 116
+ptrace 101 117
 """
 
 libc = ctypes.CDLL(None, use_errno=True)

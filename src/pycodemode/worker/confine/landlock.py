@@ -8,6 +8,7 @@ from pycodemode.worker.confine import kernel
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1, 2, 4, 8
 TRUNCATE, IOCTL_DEV = 1 << 14, 1 << 15
+MAKE_DEVICE = 1 << 6 | 1 << 11
 READ = READ_FILE | READ_DIR
 
 _FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV  # the rest apply to folders only

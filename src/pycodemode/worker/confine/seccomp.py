@@ -3,10 +3,12 @@
 import ctypes
 import struct
 from collections.abc import Mapping, Sequence
+from errno import ENOSYS
 
 from pycodemode.worker.confine import kernel
 
 ALLOW = 0x7FFF0000
+NOTIFY = 0x7FC00000  # suspend the call, and let the filter's listener decide
 TRAP = 0x00030000  # raise SIGSYS in the caller
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
@@ -14,7 +16,7 @@ _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
 _AUDIT_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _KILL_PROCESS = 0x80000000
 _X32_BIT = 0x40000000
-_SET_MODE_FILTER = 1
+_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 _WHOLE = 0xFFFFFFFF
 
 Instruction = tuple[int, int, int, int]  # operation, jump if true, jump if false, operand
@@ -49,14 +51,17 @@ def _search(spans: list[tuple[int, Rule]]) -> list[Instruction]:
 
 
 def assemble(rules: Mapping[str, Rule], default: int, machine: str = kernel.MACHINE) -> bytes:
-    """Calls through another architecture's entry (i386, x32, 32-bit Arm) have other numbers, and end the process."""
-    by_number = {number: rules[name] for name, number in kernel.numbers(machine).items() if name in rules}
+    """Calls newer than any that we know are said not to exist.
+
+    Calls through another architecture's entry (i386, x32, 32-bit Arm) have other numbers, and end the process.
+    """
+    by_number = {number: rules.get(name, default) for name, number in kernel.numbers(machine).items()}
     spans: list[tuple[int, Rule]] = []
-    for number in range(max(by_number) + 2):
+    for number in range(max(by_number) + 1):
         rule = by_number.get(number, default)
         if not spans or spans[-1][1] != rule:
             spans.append((number, rule))
-    spans.append((_X32_BIT, _KILL_PROCESS))
+    spans += [(max(by_number) + 1, fail(ENOSYS)), (_X32_BIT, _KILL_PROCESS)]
     code = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, _AUDIT_ARCHITECTURES[machine]),
@@ -73,6 +78,6 @@ class Filter:
         self._code = ctypes.create_string_buffer(code)
         self._program = struct.pack("HP", len(code) // 8, ctypes.addressof(self._code))
 
-    def enforce(self) -> None:
-        """Binds the calling thread, and all that it starts."""
-        kernel.call("seccomp", _SET_MODE_FILTER, 0, self._program)
+    def enforce(self, *, listen: bool = False) -> int:
+        """Binds the calling thread, and all that it starts. With `listen`, returns the listener's descriptor."""
+        return kernel.call("seccomp", _SET_MODE_FILTER, _NEW_LISTENER * listen, self._program)
