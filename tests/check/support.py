@@ -3,12 +3,15 @@
 import json
 from functools import cache
 
+import msgspec
+
 from pycodemode.catalog.catalog import Catalog, Listing
 from pycodemode.check import Memory, Verdict
 from pycodemode.check.analysis import analyse
 from pycodemode.check.checker import answer
 from pycodemode.check.directory import Directory
 from pycodemode.check.engine import Engine
+from pycodemode.check.messages import HOST_DECODER
 from tests.support import CASES
 
 TRACKER = json.loads((CASES / "tracker.json").read_text(encoding="utf-8"))["tools"]
@@ -35,6 +38,7 @@ class Session:
 
     def check(self, code):
         report = analyse(self.memory.request(code, self.catalog.version), self._directory)
+        report = HOST_DECODER.decode(msgspec.msgpack.encode(report))
         verdict = Verdict(report, self.catalog, self.memory)
         if not verdict.faults:
             self.memory = Memory.load(verdict.after_ok.dump())

@@ -33,6 +33,10 @@ async def test_many_sessions_at_once_each_get_their_own_verdict(checker):
     assert [fault.line for (fault,) in found] == list(range(1, 51))
 
 
+async def test_a_new_process_takes_a_question_that_mypy_finds_fault_with_before_any_stub(checker):
+    assert len(await faults(checker, f"[1] - 2, len()\n{WRONG}")) == 1
+
+
 async def test_after_a_crash_the_script_runs_unchecked_and_a_new_process_knows_the_session(checker):
     memory = (await checker.check("issue = await tools.tracker.get_issue(id='1')", CATALOG, Memory())).after_ok
     (pid,) = checker.pids

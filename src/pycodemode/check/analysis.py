@@ -35,16 +35,16 @@ def analyse(check: Check, directory: Directory) -> Report:
         if not findings.faults or (findings.faults, walk.carried) == before:
             break
         before = findings.faults, walk.carried
-    named = [tool.found.path for tool in directory.named]
     if findings.faults:
-        return Report(_in_order(findings), _concerned(findings, directory), named)
-    packer = Packer(check.code, recall, directory, findings)
-    at_end, on_the_way = packer.changes()
+        return Report(_in_order(findings), _concerned(findings, directory), _named(directory))
+    at_end, on_the_way = Packer(check.code, recall, directory, findings).changes()
+    walk.walk_leftovers(recall.functions)  # those that packing let go
+    functions = walk.functions + recall.functions
     open_ended = findings.is_open_ended or any(reach.path.tool is None for reach in directory.escaped)
     return Report(
-        named=named,
+        named=_named(directory),
         open_ended=open_ended,
-        at_large=open_ended or walk.at_large or packer.at_large or bool(directory.escaped),
+        at_large=open_ended or bool(directory.escaped) or any(f.escaped and f.uses_tools for f in functions),
         at_end=at_end,
         on_the_way=on_the_way,
         written=_words(findings.written),
@@ -52,6 +52,10 @@ def analyse(check: Check, directory: Directory) -> Report:
         loosened=list(findings.loosened | findings.handed if findings.is_blind else findings.loosened),
         forget=findings.is_dynamic,
     )
+
+
+def _named(directory: Directory) -> list[ToolPath]:
+    return [tool.found.path for tool in directory.named]
 
 
 def _words(keys: set[str]) -> list[str]:

@@ -30,16 +30,18 @@ from pycodemode.check.values import (
 )
 
 _MOST_LISTED = 8
+_MOST_SPREAD = 2
 _CLASS_NAMES = {"str": "a str", "int": "an int", "float": "a number", "bool": "a bool", "list": "a list"}
 
 
 @dataclass(slots=True)
 class _Mismatch:
-    """`text` follows the name of the place. `meant` is as for `Slip`."""
+    """`text` follows the name of the place. `meant` and `is_partial` are as for `Slip`."""
 
     text: str
     meant: str | None = None
     place: str = ""
+    is_partial: bool = False
 
 
 class Judge:
@@ -49,6 +51,18 @@ class Judge:
 
     def call(self, tool: Reach, stub: Stub, given: Arguments, node: ast.expr) -> list[tuple[Slip, str | None]]:
         """The faults of one call, each with the argument that it concerns."""
+        for number, source in enumerate(given.spread):
+            if type(source) is Either and source.members and len(given.spread) <= _MOST_SPREAD:
+                before, after = given.spread[:number], given.spread[number + 1 :]
+                ways = [replace(given, spread=[*before, member, *after]) for member in source.members]
+                outcomes = [self.call(tool, stub, way, node) for way in ways]
+                if all(outcomes):
+                    return outcomes[0]
+                faults = [fault for outcome in outcomes for fault in outcome]
+                return [(replace(slip, is_partial=True), name) for slip, name in faults if slip.meant]
+        return self._call(tool, stub, given, node)
+
+    def _call(self, tool: Reach, stub: Stub, given: Arguments, node: ast.expr) -> list[tuple[Slip, str | None]]:
         fields, found = stub.parameters, tool.found
         named = given.named
         if self._judged:
@@ -78,7 +92,7 @@ class Judge:
                     mismatches = [_Mismatch(f"must be {_describe(wanted)}, not None.")]
                 for mismatch in mismatches:
                     message = f"{found.path.tool}: {name}{mismatch.place} {mismatch.text}"
-                    faults.append((Slip(message, found.path, mismatch.meant), name))
+                    faults.append((Slip(message, found.path, mismatch.meant, None, mismatch.is_partial), name))
         for word, mismatch in _misfits(named, sure if fields.others != "open" else (), is_open, fields, "argument"):
             faults.append((Slip(f"{found.path.tool} {mismatch.text}", found.path, mismatch.meant), word))
         return faults
@@ -92,7 +106,7 @@ class Judge:
             outcomes = [self._judge(member, wanted) for member in value.members if member is not NONE]
             if outcomes and all(outcomes):
                 return outcomes[0]
-            return [mismatch for outcome in outcomes for mismatch in outcome if mismatch.meant]
+            return [replace(wrong, is_partial=True) for outcome in outcomes for wrong in outcome if wrong.meant]
         if not isinstance(value, (Items, Table, Record, Collection)):
             return ()
         if (value, wanted) not in self._judged:

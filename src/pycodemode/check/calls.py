@@ -16,12 +16,15 @@ from pycodemode.check.values import (
     STR,
     UNKNOWN,
     Arguments,
+    Class,
     Either,
     Function,
     FunctionNode,
     Items,
     Library,
+    Object,
     Partial,
+    Pending,
     Table,
     Value,
     constant,
@@ -47,8 +50,14 @@ class Calls(LibraryCalls):
     @abstractmethod
     def run_body(self, node: FunctionNode) -> None: ...
 
-    def attribute(self, value: Value, name: str, node: ast.expr, subject: ast.expr) -> Value:
-        return self.results.each(value, self.attribute_of, name, node, subject)
+    def getattr(self, owner: Value, name: Value, node: ast.Call) -> Value:
+        def named(member: Value, key: Value) -> Value:
+            if type(member) is Reach and (text := text_of(key)) is not None:
+                return self.attribute_of(member, text)
+            member.escape()
+            return UNKNOWN
+
+        return self.results.index(owner, name, node, node.args[0], named)
 
     def attribute_of(self, value: Value, name: str) -> Value:
         if type(value) is Reach:
@@ -64,9 +73,21 @@ class Calls(LibraryCalls):
             return self._reach(below, name, "AttributeError")
         if type(value) is Library:
             return Library(f"{value.name}.{name}")
+        if type(value) is Object:
+            return self._member(value, name)
         found = self.results.attribute(value, name, False)
-        if found is UNKNOWN and isinstance(value, (Items, Table, Partial, Function)) and name != "__name__":
+        if found is UNKNOWN and isinstance(value, (Items, Table, Partial, Function, Class)) and name != "__name__":
             value.escape()  # with its bound method
+        return found
+
+    def _member(self, thing: Object, name: str) -> Value:
+        shared = thing.cls.attributes.get(name, NOTHING)
+        if type(shared) is Function:
+            shared = Partial(shared, Arguments([thing]))
+        found = join(self.results.index_one(thing.attributes, constant(name)), shared)
+        if found is NOTHING or thing.cls.escaped:
+            thing.escape()
+            return join(found, UNKNOWN)
         return found
 
     def below(self, group: Value, key: Value) -> Value:
@@ -105,6 +126,12 @@ class Calls(LibraryCalls):
             return self.follow(callee, given, node)
         if type(callee) is Reach:
             return self._call_tools([callee], given, node)
+        if type(callee) is Class:
+            thing: Object = self.scope.sites.setdefault((node, callee), Object(callee, Table()))
+            given = Arguments([thing, *given.positional], given.named, given.starred, given.spread)
+            if "__init__" in callee.attributes:
+                self.call(callee.attributes["__init__"], given, node)
+            return thing
         if type(callee) is Partial:
             first = callee.arguments
             positional, named = first.positional + given.positional, first.named | given.named
@@ -144,6 +171,8 @@ class Calls(LibraryCalls):
                 return NOTHING
             stub = self.directory.stub(tool)
             faults = self.judge.call(tool, stub, given, node)
+            if tool.found.stub_key != tools[0].found.stub_key or tool.found.stub_key != tools[-1].found.stub_key:
+                faults = [fault for fault in faults if not fault[0].is_partial]  # that value may be for another tool
             if fewest is None or len(faults) < len(fewest):
                 fewest = faults
             result = join(result, stub.result)
@@ -179,7 +208,10 @@ class Calls(LibraryCalls):
                 default.escape()
                 scope.bind(parameter.arg, UNKNOWN)
         frame = self._enter(Frame(function, None, False, NOTHING), scope)
-        join(frame.result, frame.yields or NOTHING).escape()
+        for value in members(join(frame.result, frame.yields or NOTHING)):
+            # Nobody awaits a coroutine's result a second time.
+            if type(value) is not Pending or function.was_called or type(function.node) is not ast.AsyncFunctionDef:
+                value.escape()
 
     def _enter(self, frame: Frame, scope: Scope) -> Frame:
         outer, self.scope = self.scope, scope

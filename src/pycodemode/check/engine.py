@@ -52,6 +52,7 @@ class Engine:
         options.python_executable = None
         options.native_parser = False  # loading it costs more than it saves on stubs this small
         options.preserve_asts = True
+        options.raise_exceptions = True
         build.CORE_BUILTIN_MODULES.clear()  # the prelude needs only two of them
         sources = [
             BuildSource(str(prelude / "library.pyi"), "library"),
@@ -136,6 +137,7 @@ class Engine:
         kinds = [nodes.ARG_POS] * plain + [nodes.ARG_NAMED] * len(keywords)
         call = nodes.CallExpr(callee, arguments, kinds, [*[None] * plain, *keywords])
         checker = self._checker
+        checker.errors.set_file(checker.path, "library", checker.options)
         with checker.binder.top_frame_context(), checker.local_type_map, checker.msg.filter_errors() as errors:
             result = checker.expr_checker.accept(call)
         checker.expr_checker.reset()

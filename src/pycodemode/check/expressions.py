@@ -2,6 +2,8 @@
 
 import ast
 import builtins
+import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +20,7 @@ from pycodemode.check.values import (
     TEXT,
     UNKNOWN,
     Arguments,
+    Class,
     Collection,
     Const,
     Either,
@@ -25,6 +28,7 @@ from pycodemode.check.values import (
     FunctionNode,
     Items,
     Library,
+    Object,
     Pending,
     Record,
     Table,
@@ -37,6 +41,7 @@ from pycodemode.check.values import (
 )
 
 _PREDEFINED: dict[str, Value] = {name: Library(name) for name in [*vars(builtins), *HELPERS, *IMPORTED, "exit"]}
+_MOST_TEXTS = 16
 _OPERATORS = {ast.Add: "__add__", ast.Mod: "__mod__", ast.BitOr: "__or__", ast.Sub: "__sub__"}
 _CLASSES = {
     ast.List: LIST,
@@ -80,6 +85,24 @@ class Expressions(Calls):
             self.findings.doubted.update([member for member in members(value) if type(member) is Const])
         return value
 
+    def iterate(self, node: ast.expr) -> Value:
+        return self.results.iterated(self.value(node), node)
+
+    def _texts(self, node: ast.expr) -> Value:
+        """The value of a name that may be put together in an f-string, from a few literals."""
+        if not isinstance(node, ast.JoinedStr):
+            return self.value(node)
+        parts = [
+            part.value
+            if isinstance(part, ast.FormattedValue) and part.conversion < 0 and not part.format_spec
+            else part
+            for part in node.values
+        ]
+        options = [[text_of(one) for one in members(self.value(part))] for part in parts]
+        if math.prod(map(len, options)) > _MOST_TEXTS or any(None in texts for texts in options):
+            return STR
+        return join_all(constant("".join(filter(None, texts))) for texts in itertools.product(*options))
+
     def define(self, node: FunctionNode) -> Function:
         signature = node.args
         defaults = {}
@@ -112,9 +135,10 @@ class Expressions(Calls):
 
     def _subscript(self, node: ast.Subscript) -> Value:
         value, key = self.value(node.value), self.value(node.slice)
-        if type(value) is Reach or (type(value) is Either and is_group(value)):
-            return self.results.each(value, self.below, key, node, node.value)
-        result = self.results.index(value, key, node, node.value)
+        may_be_tools = type(value) is Reach or type(value) is Either
+        result = self.results.index(
+            value, key, node, node.value, self.below if may_be_tools else self.results.index_one
+        )
         return self.scope.items(node, result.cls, result.parts) if key is SLICE and type(result) is Items else result
 
     def _slice(self, node: ast.Slice) -> Value:
@@ -134,7 +158,10 @@ class Expressions(Calls):
     def _call(self, node: ast.Call) -> Value:
         callee = node.func
         if type(callee) is not ast.Attribute:
-            return self.call(self.value(callee), self._arguments(node), node)
+            function = self.value(callee)
+            if function is _PREDEFINED["getattr"] and len(node.args) == 2 and type(node.args[0]) is not ast.Starred:
+                return self.getattr(self.value(node.args[0]), self._texts(node.args[1]), node)
+            return self.call(function, self._arguments(node), node)
         owner = self.value(callee.value)
         if type(owner) is Library or type(owner) is Reach or (type(owner) is Either and is_group(owner)):
             found = self.results.each(owner, self.attribute_of, callee.attr, callee, callee.value)
@@ -147,7 +174,7 @@ class Expressions(Calls):
         return self.results.each(owner, self._call_member, call, node, callee.value)
 
     def _call_member(self, owner: Value, call: tuple[str, Arguments, ast.Call, bool]) -> Value:
-        if type(owner) is Library:
+        if isinstance(owner, (Library, Object, Class)):
             return self.call(self.attribute_of(owner, call[0]), call[1], call[2])
         return self.call_method(owner, *call)
 
@@ -189,10 +216,10 @@ class Expressions(Calls):
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
         outer = self.scope
-        source = self.value(node.generators[0].iter)
+        first = self.iterate(node.generators[0].iter)
         self.scope = outer.inner(node, "comprehension", outer)
         for number, generator in enumerate(node.generators):
-            self.assign(generator.target, self.results.item(self.value(generator.iter) if number else source))
+            self.assign(generator.target, self.iterate(generator.iter) if number else first)
             for test in generator.ifs:
                 self.condition(test)
         if isinstance(node, ast.DictComp):

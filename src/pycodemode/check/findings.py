@@ -32,6 +32,10 @@ class Slip(Value):
     about: ToolPath | str | None = None
     meant: str | None = None
     raises: str | None = None
+    is_partial: bool = False  # it concerns only some of the values that come this way, say in a loop
+
+
+UNDECLARED = Slip("")  # a key that may be there, though this record does not declare it
 
 
 @dataclass(slots=True)
@@ -72,7 +76,7 @@ class _Guard:
 
 
 class Findings:
-    """All but `faults` and `about` lasts from one walk to the next, so the order of a script's lines hardly matters."""
+    """The doubts last from one walk to the next, so the order of a script's lines hardly matters."""
 
     def __init__(self, check: Check, tree: ast.Module) -> None:
         self._tree = tree
@@ -82,6 +86,7 @@ class Findings:
         self.frames: list[Frame] = []
         self.faults: dict[Fault, None] = {}
         self.about: dict[ToolPath | str, None] = {}
+        self.read_early: set[Value] = set()  # calls already reported, so not again as never awaited
         self.written = set(check.written)  # keys set on results, or on what may be one
         self.tested: set[str] = set()  # by `in`, `hasattr` or a pattern
         self.probed: set[str] = set()  # by `get` or `pop`
@@ -94,6 +99,9 @@ class Findings:
         self.tool_uses = 0  # rises whenever a tool is named, called or awaited
         self.is_open_ended = False  # it may reach any tool
         self.is_dynamic = False  # any variable may change behind its back
+
+    def restart(self) -> None:
+        self.faults, self.about, self.read_early = {}, {}, set()
 
     def is_expected(self, key: str) -> bool:
         """Does the script, or an earlier one, set this key or test for it?"""
@@ -109,7 +117,9 @@ class Findings:
         if len(self.faults) >= _MOST_FAULTS:
             return True
         place = self.in_this_script(node)
-        if place is None or self._is_caught(slip, node) or self._is_hedged(slip, node):
+        if place is None or slip is UNDECLARED or self._is_caught(slip, node) or self._is_hedged(slip, node):
+            return False
+        if slip.is_partial and any(self._is_conditional(n) for n in [node, *(f.call for f in self.frames if f.call)]):
             return False
         message = slip.message.replace(IT, spell(subject)) if subject else slip.message
         if place is not node:

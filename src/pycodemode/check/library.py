@@ -6,7 +6,7 @@ What the others give is left to mypy.
 import ast
 from abc import ABC, abstractmethod
 
-from pycodemode.check.directory import Directory, Reach
+from pycodemode.check.directory import Directory
 from pycodemode.check.findings import IT, Findings, Slip, names_in
 from pycodemode.check.inference import Inference
 from pycodemode.check.results import ITERATOR, LIST, SET, Results, names
@@ -61,9 +61,6 @@ class LibraryCalls(ABC):
 
     @abstractmethod
     def call(self, callee: Value, given: Arguments, node: ast.Call) -> Value: ...
-
-    @abstractmethod
-    def attribute(self, value: Value, name: str, node: ast.expr, subject: ast.expr) -> Value: ...
 
     def pending(self, result: Value, node: ast.expr, needs_await: bool, is_task: bool = False) -> Pending:
         pending: Pending | None = self.scope.sites.get((node, Pending))
@@ -224,13 +221,11 @@ class LibraryCalls(ABC):
         """A call of what `itemgetter` gave."""
         if len(given.positional) != 2:
             return None
-        return self.results.index(given.positional[1], given.positional[0], node, ast.Name("The item"))
+        key, item = given.positional
+        return self.results.index(item, key, node, ast.Name("The item"), self.results.index_one)
 
-    def _getattr(self, given: Arguments, node: ast.Call) -> Value | None:
-        if len(given.positional) != 2 or len(node.args) != 2 or type(owner := given.positional[0]) is not Reach:
-            return None
-        name = text_of(given.positional[1])
-        return None if name is None else self.attribute(owner, name, node, node.args[0])
+    def _typed_dict(self, given: Arguments, node: ast.Call) -> Value:
+        return Library("dict")
 
     def _loads(self, given: Arguments, node: ast.Call) -> Value:
         def parse(value: Value, _: None) -> Value:
@@ -333,11 +328,11 @@ _SPECIAL = {
     "dict": LibraryCalls._dict,
     "filter": LibraryCalls._filter,
     "functools.partial": LibraryCalls._partial,
-    "getattr": LibraryCalls._getattr,
     "heapq.heappush": LibraryCalls._push,
     "itemgetter": LibraryCalls._get_item,
     "itertools.chain.from_iterable": LibraryCalls._flatten,
     "json.loads": LibraryCalls._loads,
     "map": LibraryCalls._map,
     "operator.itemgetter": LibraryCalls._itemgetter,
+    "typing.TypedDict": LibraryCalls._typed_dict,
 }

@@ -27,7 +27,7 @@ from pycodemode.check.values import (
     Instance,
     Items,
     Library,
-    Partial,
+    Object,
     Record,
     Table,
     Value,
@@ -107,13 +107,12 @@ def _parse_function(source: str) -> FunctionNode:
 
 
 class Packer:
-    """What a script leaves in its variables. `at_large` is set if one may hold a way to a tool that is lost here."""
+    """What a script leaves in its variables. Whatever cannot be packed escapes."""
 
     def __init__(self, code: str, recall: Recall, directory: Directory, findings: Findings) -> None:
         self._code, self._recall, self._directory, self._findings = code, recall, directory, findings
         self._words: set[str] = set()
         self._room = 0
-        self.at_large = False
 
     def changes(self) -> tuple[dict[str, Variable | None], dict[str, Variable | None]]:
         """Each name's value at the end, and for those that changed on the way, all of its values."""
@@ -121,6 +120,9 @@ class Packer:
         final: dict[str, Value] = {name: held for name, held in recalled.items() if isinstance(held, _CHANGEABLE)}
         for name in scope.ever:
             final[name] = scope.values.get(name) or join(scope.held(name), recalled.get(name, NOTHING))
+        for value in final.values():
+            if type(value) is Object:  # first, since it may share a list or dict with another name
+                value.escape()
         # Remembering a name makes later scripts that use it need a check, which only a tool's types are worth.
         is_plain = not (self._directory.origins or self._directory.named or self._recall.has_text)
         owners: dict[Value, str] = {}
@@ -131,7 +133,7 @@ class Packer:
                 at_end[name] = None
             elif (type(value) is Items or type(value) is Table) and owners.setdefault(value, name) != name:
                 at_end[name] = at_end[owners[value]] = None  # a later change through one name would miss the other
-                self._lose(value)
+                value.escape()
             else:
                 at_end[name] = self._variable(value)
             if at_end[name] and name in scope.ever and (held := scope.held(name)) is not value:
@@ -163,7 +165,7 @@ class Packer:
         self._room -= 1
         packed = self._pack_parts(value, depth + 1) if depth < _MOST_DEPTH and self._room > 0 else None
         if packed is None:
-            self._lose(value)
+            value.escape()
         return packed
 
     def _pack_parts(self, value: Value, depth: int) -> object:
@@ -198,21 +200,6 @@ class Packer:
             self._words |= words_of(source)
             return "function", source, {name: pack(default, depth) for name, default in value.defaults.items()}
         return None
-
-    def _lose(self, value: Value) -> None:
-        """Later scripts will not know what this holds."""
-        waiting, seen = [value], set()
-        while waiting and not self.at_large:
-            if (value := waiting.pop()) in seen:
-                continue
-            seen.add(value)
-            if type(value) is Reach:
-                value.escape()
-            self.at_large = isinstance(value, (Function, Partial, Reach))
-            if isinstance(value, (Either, Items)):
-                waiting += value.members if isinstance(value, Either) else value.held
-            elif type(value) is Table:
-                waiting += [*value.entries.values(), value.others]
 
     @cached_property
     def _lines(self) -> list[str]:

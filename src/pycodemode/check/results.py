@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from pycodemode.catalog.names import near_miss, nearest
-from pycodemode.check.findings import IT, Findings, Slip, quoted
+from pycodemode.check.findings import IT, UNDECLARED, Findings, Slip, quoted
 from pycodemode.check.values import (
     INT,
     NONE,
@@ -57,27 +58,32 @@ class Results:
             slips = [outcome for outcome in outcomes if type(outcome) is Slip]
             result = join_all([outcome for outcome in outcomes if type(outcome) is not Slip])
             if result is NOTHING and slips:
-                result = max(slips, key=lambda slip: (slip.meant is not None, slip.about is not None))
+                result = max(slips, key=lambda slip: (slip is UNDECLARED, bool(slip.meant), bool(slip.about)))
         else:
             result = use(value, detail)
         if type(result) is not Slip:
             return result
         if not self._findings.report(result, node, subject):
             return UNKNOWN
-        for member in members(value):
-            if type(member) is Pending:
-                member.used = True  # so that it is not reported again, as never awaited
+        self._findings.read_early.update(members(value))
         return NOTHING
 
-    def index(self, value: Value, key: Value, node: ast.expr, subject: ast.expr) -> Value:
-        if type(key) is not Either or type(value) is Table:
-            return self.each(value, self.index_one, key, node, subject)
-        # Which of these keys goes with which value is unknown, so only a plain slip counts.
-        outcomes = [[self.index_one(member, one) for member in members(value)] for one in key.members]
+    def index(
+        self, value: Value, key: Value, node: ast.expr, subject: ast.expr, use: Callable[[Value, Value], Value]
+    ) -> Value:
+        """Like `each`, for a key that may itself be one of several."""
+        if type(key) is not Either or type(value) is Table or not key.members:
+            return self.each(value, use, key, node, subject)
+        # Which key goes with which value is unknown, so only a plain slip counts.
+        outcomes = [[use(member, one) for member in members(value)] for one in key.members]
         for row in outcomes:
-            if row and all(type(outcome) is Slip and outcome.meant and outcome.about for outcome in row):
-                self.each(row[0], lambda slip, _: slip, None, node, subject)
+            slips = [outcome for outcome in row if type(outcome) is Slip and outcome.meant and outcome.about]
+            if slips and len(slips) == len(row):
+                self._findings.report(replace(slips[0], is_partial=True), node, subject)
         return join_all([UNKNOWN if type(outcome) is Slip else outcome for row in outcomes for outcome in row])
+
+    def iterated(self, value: Value, node: ast.expr) -> Value:
+        return self.each(value, self._too_early, None, node, node) if type(value) is Pending else self.item(value)
 
     def index_one(self, value: Value, key: Value) -> Value:
         name = key.value if type(key) is Const else None
@@ -111,7 +117,7 @@ class Results:
         if key in record.fields:
             return record.fields[key]
         if record.is_open or key in findings.probed or findings.is_expected(key):
-            return UNKNOWN
+            return UNDECLARED
         meant = near_miss(key, record.fields)
         hint = f"Did you mean {quoted(close)}?" if (close := meant or nearest(key, record.fields)) else None
         hint = hint or f"If replies hold more than is declared, use .get({quoted(key)})."
@@ -140,7 +146,7 @@ class Results:
             return join(join(table.entries.get(name, NOTHING), table.others), _unknown_if_any(table.base))
         outcomes = [self._field(base, name) if type(base) is Record else UNKNOWN for base in members(table.base)]
         found = [outcome for outcome in outcomes if type(outcome) is not Slip]
-        return join_all(found) if found or not outcomes else outcomes[0]
+        return join_all(found) if found or not outcomes else UNDECLARED if UNDECLARED in outcomes else outcomes[0]
 
     def contents(self, value: Table | Collection) -> Value:
         """Any value of a dict, or any item of a result's list."""
@@ -217,7 +223,8 @@ class Results:
         hint = f": write {IT}[{quoted(meant)}]." if meant else f", with no attribute {name}."
         return Slip(f"{IT} is a dict{hint}", about, raises="AttributeError")
 
-    def _too_early(self, pending: Pending) -> Value:
+    def _too_early(self, pending: Value, _: None = None) -> Value:
+        assert isinstance(pending, Pending)
         if pending.node is None or pending in self._findings.doubted or not (pending.needs_await or pending.is_task):
             return UNKNOWN
         return Slip(f"{IT} is a call that was not awaited: write (await {IT}).")

@@ -14,12 +14,15 @@ from pycodemode.check.scopes import Changes
 from pycodemode.check.values import (
     NOTHING,
     UNKNOWN,
+    Class,
     Collection,
     Function,
     FunctionNode,
     Instance,
     Items,
     Library,
+    Object,
+    Pending,
     Record,
     Table,
     Value,
@@ -29,35 +32,40 @@ from pycodemode.check.values import (
 )
 
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+_PLAIN_SPECIALS = ("__init__", "__repr__", "__str__", "__slots__")
 _SPARE_FUEL = 2_000
 
 
 class Walk(Expressions):
-    at_large = False  # a function that uses tools has gone where the walk cannot follow
+    _walked: set[Function]
     carried = 0  # how many values went round loops
 
     def run_script(self, tree: ast.Module, earlier: list[Function]) -> None:
         """One walk. `earlier` gathers the functions of earlier scripts that this one turns out to use."""
-        self.findings.faults, self.findings.about = {}, {}
-        self.pendings, self.functions, self.carried = [], [], 0
+        findings = self.findings
+        findings.restart()
+        self.pendings, self.functions, self.carried, self._walked = [], [], 0, set()
         self.fuel = _SPARE_FUEL + (2 * (tree.body[-1].end_lineno or 0) if tree.body else 0)
         self.scope.restart()
         self.run(tree.body)
-        walked: set[Function] = set()
-        while waiting := [
-            f for f in self.functions + earlier if (f.needs_own_walk or not f.was_called) and f not in walked
-        ]:
-            # Callers come late in a script, and walking one may spare its helpers a walk of their own.
-            for function in reversed(waiting):
-                if (function.needs_own_walk or not function.was_called) and function not in walked:
-                    walked.add(function)
-                    uses = self.findings.tool_uses
-                    self.walk_alone(function)
-                    self.at_large |= function.escaped and self.findings.tool_uses > uses
+        self.walk_leftovers(earlier)
         for pending in self.pendings:
-            if pending.needs_await and not pending.used and pending.node:
-                message = f"{spell(pending.node)} is never awaited: put await before it."
-                self.findings.report(Slip(message), pending.node)
+            if pending.needs_await and not pending.used and pending.node and pending not in findings.read_early:
+                findings.report(Slip(f"{spell(pending.node)} is never awaited: put await before it."), pending.node)
+
+    def walk_leftovers(self, earlier: list[Function]) -> None:
+        """Walk each function that was never called, or may be called from where the walk cannot see."""
+
+        def is_due(function: Function) -> bool:
+            return (function.needs_own_walk or not function.was_called) and function not in self._walked
+
+        while waiting := list(filter(is_due, self.functions + earlier)):
+            # Callers come late in a script, and walking one may spare its helpers a walk of their own.
+            for function in filter(is_due, reversed(waiting)):
+                self._walked.add(function)
+                uses = self.findings.tool_uses
+                self.walk_alone(function)
+                function.uses_tools = self.findings.tool_uses > uses
 
     def run(self, body: list[ast.stmt]) -> None:
         outer, self.block = self.block, body
@@ -88,8 +96,12 @@ class Walk(Expressions):
         elif type(target) is ast.Subscript:
             self.results.write(self.value(target.value), self.value(target.slice), value, self.block)
         elif type(target) is ast.Attribute:
-            self.findings.doubted.update(members(self.value(target.value)))
-            value.escape()
+            for owner in members(self.value(target.value)):
+                if type(owner) is Object:
+                    owner.attributes.put(constant(target.attr), value, False)
+                else:
+                    owner.escape()
+                    value.escape()
 
     def _other_statement(self, node: ast.stmt) -> None:
         for child in ast.iter_child_nodes(node):
@@ -112,7 +124,7 @@ class Walk(Expressions):
         target, results = node.target, self.results
         if type(target) is ast.Subscript:
             owner, key = self.value(target.value), self.value(target.slice)
-            old = results.index(owner, key, target, target.value)
+            old = results.index(owner, key, target, target.value, results.index_one)
         else:
             old = self.value(target)
         value = self.value(node.value)
@@ -161,7 +173,7 @@ class Walk(Expressions):
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         scope = self.scope
-        item = NOTHING if isinstance(node, ast.While) else self.results.item(self.value(node.iter))
+        item = NOTHING if isinstance(node, ast.While) else self.iterate(node.iter)
         if node in scope.sites:
             scope.widen(scope.sites[node])
         mark, start = scope.mark(), len(scope.history)
@@ -210,7 +222,8 @@ class Walk(Expressions):
     def _match(self, node: ast.Match) -> None:
         subject, scope = self.value(node.subject), self.scope
         self.findings.doubted.update(members(subject))
-        subject.escape()
+        if type(subject) is not Pending:
+            subject.escape()
         mark = scope.mark()
         ends: list[Changes] = [{}]
         for case in node.cases:
@@ -233,15 +246,21 @@ class Walk(Expressions):
         self.scope.bind(node.name, function)
 
     def _class(self, node: ast.ClassDef) -> None:
-        for given in [*node.decorator_list, *node.bases, *(keyword.value for keyword in node.keywords)]:
-            self.value(given).escape()
+        parents = [self.value(given) for given in [*node.decorator_list, *node.bases]]
         outer = self.scope
-        self.scope = outer.inner(node, "class", outer)
+        inner = self.scope = outer.inner(node, "class", outer)
         self.run(node.body)
-        for _, value in self.scope.history:
-            value.escape()
         self.scope = outer
-        outer.bind(node.name, UNKNOWN)
+        cls: Class = outer.sites.setdefault((node, Class), Class({}))
+        cls.attributes = {name: inner.held(name) for name in inner.ever}
+        is_special = any(name.startswith("__") and name not in _PLAIN_SPECIALS for name in cls.attributes)
+        if not (parents or node.keywords or is_special or UNKNOWN in cls.attributes.values()):
+            outer.bind(node.name, cls)
+            return
+        for value in [cls, *parents]:
+            value.escape()
+        is_dict = len(parents) == 1 and type(parents[0]) is Library and parents[0].name == "typing.TypedDict"
+        outer.bind(node.name, Library("dict") if is_dict else UNKNOWN)
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:

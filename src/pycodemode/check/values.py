@@ -228,6 +228,7 @@ class Function(Value):
     source: str | None = None
     was_called: bool = False
     needs_own_walk: bool = False  # with nothing assumed about its arguments
+    uses_tools: bool = False  # as that walk found
     escaped: bool = False
 
     def escape(self) -> None:
@@ -274,6 +275,30 @@ class Partial(Value):
     def escape(self) -> None:
         self.callee.escape()
         self.arguments.escape()
+
+
+@dataclass(slots=True, eq=False)
+class Class(Value):
+    """A class of the script's with plain methods only: no base, decorator or special method."""
+
+    attributes: dict[str, Value]
+    escaped: bool = False
+
+    def escape(self) -> None:
+        if not self.escaped:
+            self.escaped = True
+            for value in self.attributes.values():
+                value.escape()
+
+
+@dataclass(slots=True, eq=False)
+class Object(Value):
+    cls: Class
+    attributes: Table
+
+    def escape(self) -> None:
+        self.cls.escape()
+        self.attributes.escape()
 
 
 def members(value: Value) -> tuple[Value, ...]:
