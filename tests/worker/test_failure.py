@@ -120,7 +120,7 @@ def test_interrupts_at_any_moment_never_tear_a_frame(worker):
 
 def test_running_out_of_memory_leaves_the_worker_usable(worker):
     worker.output("ballast = bytes(480 << 20)")
-    for grow in ("bytes(1 << 20)", "[len(hog)]"):
+    for grow in ("bytes(1 << 20)", "[len(hog)]", "asyncio.ensure_future(asyncio.sleep(1))"):
         done = worker.run(f"print('so far')\nhog = []\nwhile True: hog.append({grow})")
         assert (done.outcome, done.output) == ("memory", ["so far\n"])
         assert worker.output("del hog\n1") == "1\n"

@@ -97,6 +97,8 @@ def test_arguments_that_json_would_change_are_refused_and_reported(worker):
         assert "tools.api.echo was not called: argument v: " in done.error and expected in done.error
         assert json.loads(done.unsent[-1].arguments)["ok"] == 1
         assert not worker.sent(wire.Call)
+    hidden = worker.run("try:\n    await tools.api.echo(v=b'')\nexcept Exception:\n    pass")
+    assert hidden.notes[0].startswith("tools.api.echo was not called: argument v: bytes")
 
 
 def test_numpy_and_pandas_values_get_their_json_form(new_worker, data_template):

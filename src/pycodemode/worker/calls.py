@@ -82,6 +82,7 @@ class Calls:
         self.pending: dict[int, CallRecord] = {}
         self.by_key: dict[Key, CallRecord] = {}
         self.open = False
+        self.refusal = ""  # why the latest call with bad arguments was not sent, in case the script hides that
         self.detaching = False  # tasks are being cleared away, and the host should finish their calls
         self._numbers = count(1)
         self._made: list[CallRecord] = []
@@ -96,7 +97,8 @@ class Calls:
             record = self._add(path, encode_arguments(arguments))
         except (TypeError, ValueError) as error:
             self._add(path, describe_arguments(arguments))
-            raise type(error)(f"{spelling} was not called: {error}.") from None
+            self.refusal = f"{spelling} was not called: {error}."
+            raise type(error)(self.refusal) from None
         coroutine = self._perform(record)
         coroutine.__qualname__ = spelling  # type: ignore[attr-defined]
         return coroutine
@@ -198,7 +200,7 @@ class Calls:
             loop.call_soon_threadsafe(_resolve, future, outcome)
 
     def begin(self) -> None:
-        self._made, self._kept_bytes = [], 0
+        self._made, self._kept_bytes, self.refusal = [], 0, ""
         self._unstarted.clear()
         self.open = True
 

@@ -93,7 +93,7 @@ class Execution:
         guard.begin()
         self._attempt(self._run_script)
         calls.open = False
-        if not guard.reason:
+        if not (guard.reason or isinstance(self._error, MemoryError)):
             self._attempt(self._clear_up)
         if guard.reason or self._error:
             self._attempt(session_loop.abandon)
@@ -116,7 +116,7 @@ class Execution:
             if not (isinstance(error, SystemExit) and error.code in (None, 0)):
                 self._error = self._error or error
             if isinstance(error, (Interrupted, Deadlock)) and not self._waiting_at:
-                waiting = tasks.unfinished(session_loop)
+                waiting = [] if self._main else tasks.unfinished(session_loop)
                 self._waiting_at = failure.places_awaiting(self._main or (waiting and waiting[0].get_coro()))
 
     def _run_script(self) -> None:
@@ -193,12 +193,14 @@ class Execution:
         except MemoryError:
             reserve.release()
             done.outcome = "memory"
+        if calls.refusal and done.outcome == "ok":
+            output.notes.append(calls.refusal)
         if output.notes:
             done.notes = [failure.sendable(note) for note in dict.fromkeys(output.notes)]
         namespace = self._language.namespace
-        done.bound = [name for name in self._script.names if name in namespace]
+        done.bound = [name for name in self._script.names if name in namespace][: wire.MAX_ITEMS]
         done.unsent = calls.end(failed=done.outcome != "ok")
-        done.parsed = list(origins.parsed)
+        done.parsed = list(origins.parsed)[: wire.MAX_ITEMS]
         return done
 
     def release(self) -> None:

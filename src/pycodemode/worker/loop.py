@@ -31,6 +31,7 @@ UNINTERRUPTIBLE = True
 _T = TypeVar("_T")
 _MANY = 1000
 _TURNS_TO_UNWIND = 20
+_MAX_UNWOUND = 20_000
 
 
 class Task(asyncio.Task[Any]):
@@ -261,7 +262,8 @@ class SessionLoop(Loop):
 
     def abandon(self) -> None:
         """Leave nothing that could run in the next script, without waiting for anything."""
-        if unfinished := tasks.unfinished(self):
+        # Unwinding a great many would take more time or memory than a script at its limit has left.
+        if len(tasks) <= _MAX_UNWOUND and (unfinished := tasks.unfinished(self)):
             for task in unfinished:
                 task.cancel()
             _set_running_loop(self)

@@ -75,7 +75,7 @@ def serve(sock: socket.socket, printed: mmap.mmap) -> None:
         elif isinstance(order, wire.Save):
             pipe.send(_save())
         elif isinstance(order, wire.Restore):
-            pipe.send(wire.Restored(snapshot.restore(_language, order.data)))
+            pipe.send(wire.Restored(snapshot.restore(_language, order.data)[: wire.MAX_ITEMS]))
         elif isinstance(order, wire.Fetch):
             pipe.send(_fetch(order.name))
         del order  # it may be large, and the next may be long in coming
@@ -86,7 +86,7 @@ def _run(language: Language, order: wire.Run) -> None:
     script = language.compile(order.code)
     go = _verdict() if order.hold else wire.Go(True)
     if script.faults or not go.proceed:
-        pipe.send(wire.Done("rejected", faults=script.faults))
+        pipe.send(wire.Done("rejected", faults=script.faults[: wire.MAX_ITEMS]))
         return
     if go.record or order.catalog_version != directory.version:
         directory.forget()  # a replay would not know what this worker has learnt, so it must ask the same
@@ -111,12 +111,14 @@ def _replay(data: bytes) -> None:
     except Exception:  # written by another version, or damaged
         pipe.send(wire.Done("diverged"))
         return
-    snapshot.restore(_language, start.variables)
+    lost = snapshot.restore(_language, start.variables)
     output.begin(start.output_chars)
     script = _language.compile(start.code)
     if script.faults:
-        pipe.send(wire.Done("diverged", faults=script.faults))
+        pipe.send(wire.Done("diverged"))
         return
+    if lost:
+        output.notes.append(f"These variables were lost in the restart: {', '.join(lost)}.")
     directory.learn(start.known)
     readings.set_generator_states(start.generators)
     journal.begin(start, pause)
@@ -135,7 +137,9 @@ def _save() -> wire.Saved:
         data, kept, lost = snapshot.save(_language)
     except MemoryError:
         return wire.Saved(None)
-    return wire.Saved(data if len(data) < wire.MAX_FRAME_BYTES - 2**20 else None, kept, lost)
+    return wire.Saved(
+        data if len(data) < wire.MAX_FRAME_BYTES - 2**20 else None, kept[: wire.MAX_ITEMS], lost[: wire.MAX_ITEMS]
+    )
 
 
 def _fetch(name: str) -> wire.Fetched:
