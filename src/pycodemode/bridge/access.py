@@ -38,7 +38,8 @@ class Access:
     def __init__(self, shared: SharedAccess, owner: str | None) -> None:
         self.shared = shared
         self.redactor = Redactor(shared.registry.redactor)
-        self.own = Registry(shared.registry.storage, self.redactor, shared.registry.elicit, owner)
+        hosts = shared.registry
+        self.own = Registry(hosts.storage, self.redactor, hosts.elicit, owner, hosts.configs)
         self.registries = (self.own, shared.registry)
         self.context: Any = None
         self.policy: Policy | None = None

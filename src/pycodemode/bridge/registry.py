@@ -25,7 +25,10 @@ CACHE_SECONDS = 2
 
 
 class Registry:
-    def __init__(self, storage: Storage, redactor: Redactor, elicit: Elicit | None, owner: str | None) -> None:
+    def __init__(
+        self, storage: Storage, redactor: Redactor, elicit: Elicit | None, owner: str | None, configs: list[str]
+    ) -> None:
+        self.configs = configs
         self.storage, self.redactor, self.elicit, self._owner = storage, redactor, elicit, owner
         self.outlets: dict[tuple[str, str | None], Outlet] = {}
         self.left_out: dict[str, str] = {}  # servers of the config that could not be set up
@@ -77,7 +80,18 @@ class Registry:
         """Take a source in, and start to list its tools."""
         self.check_name(name, account)
         outlet = self.outlets[name, account] = Outlet(name, account, source, self._owner, self.redactor)
-        outlet.source.attach(Attachment(name, account, self._folder(), lambda: self.refresh(outlet), self.elicit))
+        outlet.source.attach(
+            Attachment(
+                name,
+                account,
+                self._folder(),
+                lambda: self.refresh(outlet),
+                self.elicit,
+                state=str(self.storage.state.folder),
+                configs=self.configs,
+                redact=self.redactor.binary,
+            )
+        )
         self.redactor.learn(outlet.source.secrets())
         self.listing[outlet] = asyncio.create_task(self._keep_listed(outlet, use_cache=True))
         self.version += 1

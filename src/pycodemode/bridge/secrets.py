@@ -31,8 +31,10 @@ class Redactor:
             if secret in self._known or len(secret) < MIN_SECRET_CHARS:
                 continue
             self._known.add(secret)
-            escaped = json.dumps(secret)[1:-1]
-            forms = {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="", errors="replace")}
+            forms = {secret, quote(secret, safe="", errors="replace")}
+            for _ in range(2):  # JSON text often holds JSON text
+                escaped = {json.dumps(form, ensure_ascii=plain)[1:-1] for form in forms for plain in (True, False)}
+                forms |= escaped | {form.replace("/", "\\/") for form in escaped}
             # Longest first, as one credential may hold another.
             self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
             self._json_forms = [wire.dump_json(form)[1:-1] for form in self._forms]

@@ -67,7 +67,8 @@ class Briefing:
         return text
 
     def begin(self) -> None:
-        if self._told is None:
+        """Without a description, changes count from the first script, once the servers have started."""
+        if self._told is None and not self._access.shared.registry.listing:
             self._told = self._access.catalog
 
     async def news(self) -> str | None:

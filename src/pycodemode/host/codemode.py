@@ -23,6 +23,7 @@ from pycodemode.catalog.tool import Tool
 from pycodemode.check import Checker
 from pycodemode.errors import ConfigError, StateError
 from pycodemode.host import asking, pause_record
+from pycodemode.host.board import Board
 from pycodemode.host.residents import Residents
 from pycodemode.host.runner import Runner
 from pycodemode.host.services import Services
@@ -75,9 +76,12 @@ class CodeMode:
         self._idle_seconds, self._start_seconds = idle_seconds, start_seconds
         place = None if state is None else os.fspath(state)
         storage = Storage(open_state(place))
+        self.board = Board(storage)
+        self.state_folder = storage.state.folder  # on this machine, wherever the database is
         redactor = Redactor()
         redactor.learn([*settings.secrets, *find_secrets(os.environ, [place or ""])])
-        self._registry = Registry(storage, redactor, elicit and asking.asynchronous(elicit), "")
+        asks_user = elicit and asking.asynchronous(elicit)
+        self._registry = Registry(storage, redactor, asks_user, "", settings.files)
         self._registry.left_out = settings.left_out
         where = "URL" if storage.state.remote else shlex.quote(str(storage.state.folder))
         self._services = Services(
@@ -97,6 +101,7 @@ class CodeMode:
         self._named: weakref.WeakValueDictionary[str, Runner] = weakref.WeakValueDictionary()
         self._upkeep: asyncio.Task[None] | None = None
         self._reported: set[str] = set()
+        self._last_report: tuple[int, bool] | None = None
 
     async def __aenter__(self) -> "CodeMode":
         try:
@@ -151,6 +156,8 @@ class CodeMode:
         if services.closed:
             return
         services.closed = True
+        if self._last_report is not None:
+            self._report_problems()
         runners = {*services.residents.live, *services.active, *services.customised}
         for problem in await asyncio.gather(*(runner.close() for runner in runners), return_exceptions=True):
             if isinstance(problem, Exception):
@@ -219,7 +226,7 @@ class CodeMode:
             runner.access.narrow(policy)
         if context is not None:
             runner.access.context = context
-        session = Session(runner, services, self._before_use)
+        session = Session(runner, services, self.start, self._report_problems)
         if id is None:
             weakref.finalize(session, services.discard_later, runner).atexit = False
         else:
@@ -260,11 +267,9 @@ class CodeMode:
         if self._services.checker is not None:
             self._services.checker.start()
 
-    async def _before_use(self) -> None:
-        await self.start()
-        registry = self._registry
-        if registry.version != self._services.reported_version and not registry.listing:
-            self._services.reported_version = registry.version
+    def _report_problems(self) -> None:
+        if (now := (self._registry.version, not self._registry.listing)) != self._last_report:
+            self._last_report = now
             for problem in self.problems:
                 if problem not in self._reported:
                     self._reported.add(problem)

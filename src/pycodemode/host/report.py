@@ -63,7 +63,7 @@ def ended(run: Run, limits: Limits, shapes_shown: set[str]) -> Result:
     lines = [] if ok else [*_failure(run, limits)]
     if calls:
         # After a script that went well, only a call that may have gone astray is worth a line.
-        lines += summary([call for call in calls if _went_astray(call)] if ok else calls)
+        lines += summary([call for call in calls if _went_astray(call)] if ok else calls, "".join(lines))
         if not ok and done is not None and any(call.state == "completed" for call in calls):
             lines.append("last_calls() gives these with .arguments, .state and .result: do not call again.")
     if done is not None:
@@ -120,7 +120,7 @@ def _declare(tools: Sequence[Tool]) -> str:
     return declarations(list(dict.fromkeys(tools))[:MAX_DECLARED], descriptions=False).rstrip()
 
 
-def summary(calls: Sequence[Call]) -> list[str]:
+def summary(calls: Sequence[Call], already_said: str = "") -> list[str]:
     """A line for each tool and outcome. Calls that may write are told apart by their arguments."""
     groups: dict[tuple[str, str], list[Call]] = {}
     for call in calls:
@@ -133,7 +133,7 @@ def summary(calls: Sequence[Call]) -> list[str]:
             line = f"{len(group):,} {_STATES[state]}: {path}"
             if group[0].may_write or state != "completed":
                 line += _examples(group, [call for call in calls if call.path == path])
-            if group[0].error and state != "completed":
+            if group[0].error not in already_said and state != "completed":
                 line += f": {shorten(group[0].error, MAX_REASON_CHARS)}"
             lines.append(line.replace("\n", " "))
     if left_out := sum(len(group) for key, group in groups.items() if key not in kept):

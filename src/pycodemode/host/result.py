@@ -21,6 +21,7 @@ class Result:
     calls: list[Call] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     question: Question | None = None
+    notes: str = ""  # the end of `report` that is about the session, and is said only once
 
     def __repr__(self) -> str:
         return f"Result(status={self.status!r}, text={self.text!r}, calls={len(self.calls)})"

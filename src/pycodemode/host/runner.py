@@ -178,7 +178,7 @@ class Runner:
         if notes:
             result.report = "\n".join(filter(None, [result.report, *notes]))
         redact = self.access.redactor.text
-        result.report = redact(result.report)
+        result.report, result.notes = redact(result.report), redact("\n".join(notes))
         result.shown = [redact(block) if isinstance(block, str) else block for block in result.shown]
         return result
 

@@ -40,7 +40,6 @@ class Services:
     active: set[Resident] = field(default_factory=set)  # in a turn, or holding a lease
     customised: set[Resident] = field(default_factory=set)  # with sources, a policy or a context to remember
     loop: asyncio.AbstractEventLoop | None = None
-    reported_version: int = -1
     closed: bool = False
 
     def discard_later(self, resident: Resident) -> None:

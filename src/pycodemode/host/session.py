@@ -17,8 +17,10 @@ from pycodemode.sources.base import Source
 class Session:
     """Scripts that share variables. Get one from `CodeMode.session`."""
 
-    def __init__(self, runner: Runner, services: Services, start: Callable[[], Awaitable[None]]) -> None:
-        self._runner, self._services, self._start = runner, services, start
+    def __init__(
+        self, runner: Runner, services: Services, start: Callable[[], Awaitable[None]], report: Callable[[], None]
+    ) -> None:
+        self._runner, self._services, self._start, self._report_problems = runner, services, start, report
 
     def __repr__(self) -> str:
         return f"<Session {self.id}>"
@@ -70,6 +72,7 @@ class Session:
         if not isinstance(code, str):
             raise ConfigError(f"exec takes the script as a str, not {type(code).__name__}.")
         await self._start()
+        self._report_problems()
         return await self._runner.exec(code, on_event)
 
     async def resume(self, approve: Approval | None = None, *, on_event: Listener | None = None) -> Result:

@@ -24,6 +24,7 @@ class HostSettings:
     entries: list["Entry"]
     left_out: dict[str, str]
     secrets: list[str]
+    files: list[str]  # that the config was read from
 
 
 def settings_of(
@@ -37,7 +38,7 @@ def settings_of(
     """Globs add up, so that an argument never lifts what the file denies."""
     policy, imports, pin = policy or Policy(), _listed(imports), _listed(pin)
     if path is None:
-        return HostSettings(policy, limits or Limits(), imports, pin, prompt_tokens or PROMPT_TOKENS, [], {}, [])
+        return HostSettings(policy, limits or Limits(), imports, pin, prompt_tokens or PROMPT_TOKENS, [], {}, [], [])
     from pycodemode.sources.config import read_config
 
     config = read_config(path)
@@ -52,6 +53,7 @@ def settings_of(
         config.entries,
         config.problems,
         list(config.secrets),
+        [os.path.abspath(file) for file in (path, *getattr(config, "files", ()))],
     )
 
 

@@ -34,6 +34,10 @@ class Attachment:
     tools_changed: Callable[[], None]
     # Takes MCP's elicitation parameters and gives its result. None: decline, and say so in the call's error.
     elicit: Callable[[Json], Awaitable[Json]] | None
+    # For a source that reaches the disk: what is the host's own, and how to hide its credentials in a file.
+    state: str = ""
+    configs: Sequence[str] = ()
+    redact: Callable[[bytes], bytes] = bytes
 
 
 class ManagedSource:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pycodemode.errors import StateError, missing_extra
 from pycodemode.state import schema
+from pycodemode.state.board import Board
 from pycodemode.state.cache import Cache
 from pycodemode.state.database import Database
 from pycodemode.state.leases import Holder
@@ -31,6 +32,7 @@ class State:
         self.pauses = Pauses(database)
         self.grants = Grants(database)
         self.cache = Cache(database)
+        self.board = Board(database)
         self.log = Log(database)
 
     def close(self) -> None:

@@ -30,6 +30,9 @@ _TABLES = (
         kind {key}, key {key}, whole_key TEXT NOT NULL, written DOUBLE PRECISION NOT NULL, value {bytes} NOT NULL,
         PRIMARY KEY (kind, key))""",
     "CREATE INDEX pycodemode_cache_written ON pycodemode_cache (written)",
+    """CREATE TABLE pycodemode_board (
+        topic {key}, key {key}, expires DOUBLE PRECISION NOT NULL, value {bytes} NOT NULL, PRIMARY KEY (topic, key))""",
+    "CREATE INDEX pycodemode_board_expires ON pycodemode_board (expires)",
     """CREATE TABLE pycodemode_log (
         id {serial} PRIMARY KEY, run TEXT NOT NULL, number BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL,
         session TEXT NOT NULL, context TEXT NOT NULL, subject TEXT NOT NULL, detail TEXT NOT NULL,

@@ -12,7 +12,7 @@ from pycodemode.frontends.agent.provider import load_litellm
 from pycodemode.frontends.cli import options
 from pycodemode.frontends.cli.model_options import add_model_options, model_options
 from pycodemode.frontends.cli.terminal import Answer as Approval
-from pycodemode.frontends.cli.terminal import _readable, ask_on_terminal, has_terminal, printable
+from pycodemode.frontends.cli.terminal import readable, ask_on_terminal, has_terminal, printable
 
 _CALLS_SHOWN = 20
 _LINES_SHOWN = 12
@@ -92,7 +92,7 @@ async def _read_prompt() -> str | None:
     """The next line, or None at the end. Servers are still served while it waits."""
     if sys.stdin.isatty():
         print("\n> ", end="", file=sys.stderr, flush=True)
-    await _readable(sys.stdin.fileno())
+    await readable(sys.stdin.fileno())
     # Unbuffered, or lines that had been read ahead would not count as readable.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
         line = stream.readline()

@@ -1,13 +1,18 @@
 """`pycodemode run`: standard output is the script's alone."""
 
 import argparse
+import asyncio
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from pycodemode import ConfigError
 from pycodemode.frontends.cli import options
 from pycodemode.frontends.cli.terminal import ask_on_terminal, printable
 from pycodemode.limits import MAX_SCRIPT_BYTES
+
+# Servers that the script did not need get this long to fail, and be reported, or to have their tools cached.
+OTHER_SERVERS_SECONDS = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +28,13 @@ async def run(args: argparse.Namespace) -> int:
     approve = ask_on_terminal if sys.stderr.isatty() else None
     async with options.host(args, approve=approve, start_seconds=0) as cm:
         session = cm.session(args.session)
+        deadline = asyncio.get_running_loop().time() + OTHER_SERVERS_SECONDS
         result = await session.exec(code)
-    sys.stdout.buffer.write(result.output.encode())
-    sys.stdout.flush()
+        sys.stdout.buffer.write(result.output.encode())
+        sys.stdout.flush()
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await cm.ready()
     notes = [result.report, *(f"Not shown here: {media!r}" for media in result.media)]
     if result.question is not None:
         notes[0] = _paused(result.report, args.session)

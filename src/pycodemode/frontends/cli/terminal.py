@@ -48,7 +48,7 @@ async def ask_on_terminal(question: Question) -> Answer:
         screen.write(describe(question))
         while True:
             print(_PROMPT, end="", file=screen, flush=True)
-            await _readable(keyboard.fileno())
+            await readable(keyboard.fileno())
             if not (line := keyboard.read(1024)):
                 return None
             word = line.decode(errors="replace").strip().lower()
@@ -56,7 +56,7 @@ async def ask_on_terminal(question: Question) -> Answer:
                 return _ANSWERS[word[0]]
 
 
-async def _readable(descriptor: int) -> None:
+async def readable(descriptor: int) -> None:
     """Polls, since kqueue cannot watch a terminal and a blocked thread cannot be cancelled."""
     import select
 
