@@ -23,7 +23,7 @@ Read one before calling it."""
 _MARGIN = 0.85
 _MARGIN_PER_FOREIGN_BYTE = 0.1
 # Of the budget. Every request pays for the names, and a tool that is only named still takes a turn to look up.
-_NAMES_SHARE = 2 / 3
+_NAMES_SHARE = 0.5
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
 
