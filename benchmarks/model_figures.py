@@ -1,4 +1,4 @@
-"""Run the scripted benchmark, and rewrite the tables and the plot of docs/model-benchmark.md. Takes a few minutes."""
+"""Run the scripted benchmark, and rewrite the tables and the plot of docs/model-benchmark.md. Takes a minute."""
 
 import asyncio
 import re
@@ -90,7 +90,7 @@ async def main():
 
     page = PAGE.read_text(encoding="utf-8")
     for name, text in figures(rows).items():
-        page = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n\n", page, flags=re.DOTALL)
+        page = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n\n", page, count=1, flags=re.DOTALL)
     PAGE.write_text(page, encoding="utf-8")
     groups = groups_of(rows)
     means = [group.mean("input_tokens") for group in groups]

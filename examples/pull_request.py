@@ -8,8 +8,7 @@ The code host is a stand-in. For the real one, add GitHub's MCP server in its pl
 
 import asyncio
 import sys
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from pycodemode import Agent, CodeMode, Functions, Policy, ScriptedModel
 

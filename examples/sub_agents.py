@@ -9,8 +9,7 @@ Neither the tickets nor the answers pass through the first model's context.
 import asyncio
 import os
 import sys
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from pycodemode import Agent, CodeMode, Functions, Limits, Policy, ScriptedModel
 

@@ -83,7 +83,7 @@ async def test_only_errors_that_may_pass_are_retried(provider):
     assert str(await conversation(provider).run("Hi")) == "At last"
     for failure, kind, requests in [
         (Fails(400), "provider", 1),
-        (Fails(401), "setup", 1),
+        (Fails(401, "Wrong key: test-key-1234"), "setup", 1),
         (Fails(404), "setup", 1),
         (Fails(429, "You exceeded your current quota."), "setup", 1),
         (OVERFLOW, "context_overflow", 1),

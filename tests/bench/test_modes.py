@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 
 from pycodemode import CodeMode, Policy
-from pycodemode.bench.modes import SEARCH, DirectToolbox, SearchToolbox
+from pycodemode.bench.modes import RELAY_CHARS, SEARCH, DirectToolbox, SearchToolbox
 from pycodemode.bench.padding import MAX_TOOLS, padding
 from pycodemode.bench.reference import ReferencePlayer, Unfair
 from pycodemode.bench.tasks.task import BuiltInTask, Step
@@ -29,14 +29,14 @@ async def replies(toolbox, *calls):
 
 
 async def test_direct_calls_keep_wire_names_replies_and_the_policy():
-    boxes = {"home": mailbox(AWKWARD), "work": mailbox("[1, 2]")}
+    boxes = {"home": mailbox(AWKWARD), "work": mailbox("[1, 2]"), "big": mailbox("x" * RELAY_CHARS)}
     async with CodeMode(policy=Policy(deny=["mail.purge"]), approve=lambda _: False, check=False) as cm:
         for account, box in boxes.items():
             await cm.add("mail", box, account=account)
         toolbox = DirectToolbox(cm.session())
         get, send = (tool["function"] for tool in toolbox.definitions())
         assert re.fullmatch(r"[\w-]{1,64}", get["name"], re.ASCII)
-        assert get["parameters"]["properties"]["as_account"]["enum"] == ["home", "work"]
+        assert get["parameters"]["properties"]["as_account"]["enum"] == ["big", "home", "work"]
         home, work, invalid, nowhere, refused, denied = await replies(
             toolbox,
             (get["name"], {"as_account": "home", "from": AWKWARD, "account": 1}),
@@ -50,6 +50,7 @@ async def test_direct_calls_keep_wire_names_replies_and_the_policy():
         assert all(reply.startswith("Error: ") for reply in (invalid, nowhere, refused, denied)) and "home" in nowhere
         assert boxes["home"].received == [("get mail", {"from": AWKWARD, "account": 1})]
         assert boxes["work"].received == [("get mail", {})]
+        assert "too large" in (await replies(toolbox, (get["name"], {"as_account": "big"})))[0]
 
         searching = SearchToolbox(cm.session())
         assert len(searching.definitions()) == 1

@@ -9,16 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pycodemode
-from pycodemode.bench.modes import is_code
+from pycodemode.bench.modes import RELAY_CHARS, is_code
 from pycodemode.bench.padding import PaddingSource, padding
 from pycodemode.bench.suites import Suite
 from pycodemode.errors import ConfigError
 
 if TYPE_CHECKING:
     from pycodemode import CodeMode
-
-# A direct call's reply reaches the model whole, however large.
-_RELAY_CHARS = 8_000_000
 
 
 class Hosts:
@@ -42,7 +39,7 @@ class Hosts:
         return self._hosts[_key(mode, size)]
 
     async def _open(self, mode: str, size: int | None) -> int:
-        limits = None if is_code(mode) else pycodemode.Limits(output_chars=_RELAY_CHARS)
+        limits = None if is_code(mode) else pycodemode.Limits(output_chars=RELAY_CHARS)
         host = self._suite.host(self._scratch, check=mode == "code", limits=limits, sandbox=self._sandbox)
         await self._stack.enter_async_context(host)
         await host.ready()

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MODES = ("direct", "search", "code", "code-unchecked")
 SEARCH = "search_tools"
 ERROR = "Error: "
+# The relay's limit on output: far beyond any model's context, so that a reply arrives whole.
+RELAY_CHARS = 16_000_000
 
 _NAME_CHARS = 64
 _RELAY = """\
@@ -36,7 +38,9 @@ async def relay(tool, arguments):
         return reply, getattr(reply, "media", [])
     return json.dumps(reply, separators=(",", ":"), ensure_ascii=False), []
 replies = await asyncio.gather({calls})
-print(json.dumps([[words, len(blocks)] for words, blocks in replies]))
+packed = json.dumps([[words, len(blocks)] for words, blocks in replies])
+assert len(packed) < {chars}, "The calls were made, but their replies are too large. Ask for less."
+print(packed)
 for block in [block for words, blocks in replies for block in blocks]:
     media(block)
 """
@@ -138,12 +142,13 @@ class DirectToolbox:
         raise LookupError(f"There is no tool {call.name!r}.")
 
     async def _relay(self, calls: list[str]) -> list[Blocks]:
-        result = await self._session.exec(_RELAY.format(error=ERROR, calls=", ".join(calls)))
+        result = await self._session.exec(_RELAY.format(error=ERROR, chars=RELAY_CHARS // 2, calls=", ".join(calls)))
         self.results.append(result)
         if result.status != "ok":
             return [[ERROR + result.text]] * len(calls)
+        replies = json.loads(result.output.partition("\n")[0])
         media = iter(result.media)
-        return [[words, *islice(media, count)] for words, count in json.loads(result.output.partition("\n")[0])]
+        return [[words, *islice(media, count)] for words, count in replies]
 
 
 class SearchToolbox(DirectToolbox):

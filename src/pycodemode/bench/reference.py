@@ -216,7 +216,7 @@ class _Head:
         lines: list[str] = []
         images: list[bytes] = []
         self._names["print"] = lambda *values, sep=" ": lines.append(sep.join(map(str, values)))
-        self._names["image"] = images.append
+        self._names["image"] = lambda reply: images.extend(reply.media)
         with suppress(_CallFailed):
             running = eval(compile(script, "<reference>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), self._names)
             if inspect.iscoroutine(running):

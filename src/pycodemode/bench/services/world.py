@@ -30,8 +30,8 @@ class World:
     attempts: Counter[str] = field(default_factory=Counter)  # for calls that fail at first
 
     def rows(self, table: str, **wanted: object) -> list[Json]:
-        """The records with these values. A wanted value of None matches any."""
-        tests = [(name, value) for name, value in wanted.items() if value is not None]
+        """The records with these values. A wanted value of None or "" matches any."""
+        tests = [(name, value) for name, value in wanted.items() if value not in (None, "")]
         return [row for row in self.tables[table].values() if all(row[name] == value for name, value in tests)]
 
     def get(self, table: str, id: str) -> Json:

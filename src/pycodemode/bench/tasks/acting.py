@@ -262,7 +262,7 @@ TASKS = [
         "image",
         Step(
             "Look at the chart on the errors-by-region dashboard. Which region has the most errors?",
-            'chart = await tools.logs.render_chart(dashboard="errors-by-region")\nprint(chart)\nimage(chart.media[0])',
+            'chart = await tools.logs.render_chart(dashboard="errors-by-region")\nprint(chart)\nimage(chart)',
             answer=lambda w: named(_REGION, ["eu-west"]),
             reply=lambda seen: _region_of_bar(seen, 0),
         ),
@@ -272,7 +272,7 @@ TASKS = [
         "image",
         Step(
             "Look at the chart on the traffic-by-region dashboard. Which region has the least traffic?",
-            'chart = await tools.logs.render_chart(dashboard="traffic-by-region")\nprint(chart)\nimage(chart.media[0])',
+            'chart = await tools.logs.render_chart(dashboard="traffic-by-region")\nprint(chart)\nimage(chart)',
             answer=lambda w: named(_REGION, ["us-west"]),
             reply=lambda seen: _region_of_bar(seen, -1),
         ),

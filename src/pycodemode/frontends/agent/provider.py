@@ -5,6 +5,7 @@ import copy
 import functools
 import os
 import random
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from pycodemode.frontends.agent.model import Completion, ModelError, Trouble, Us
 
 _LONGEST_WAIT = 60
 _ERROR_CHARS = 1000
+_SHORTEST_KEY = 8  # a local server takes any, such as "x"
 # Tools come before the system message in the cached prefix, so these two marks cover everything.
 _CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 # Errors of setup that arrive with the status of something else.
@@ -70,7 +72,8 @@ class LiteLlmModel:
                 kind = _kind(error)
                 # Text that has been shown cannot be taken back, and a second try would repeat it.
                 if shown or attempt >= self._retries or kind != "provider" or not _passes(error):
-                    raise ModelError(f"{self.name}: {_summary(error)}", kind) from error
+                    status = f" ({_status(error)})" if kind == "provider" else ""
+                    raise ModelError(f"{self.name}{status}: {self._summary(error)}", kind) from error
                 await asyncio.sleep(_wait(error, attempt))
                 attempt += 1
 
@@ -103,6 +106,14 @@ class LiteLlmModel:
             else message
             for message in messages
         ]
+
+    def _summary(self, error: Exception) -> str:
+        text = re.sub(r"^((litellm\.)?\w+Error: )+", "", str(error).partition("\nTraceback")[0])
+        # Some providers quote the key that they refuse, and this text goes into logs and reports.
+        for name, key in {**os.environ, **self._options}.items():
+            if name.lower().endswith("api_key") and len(str(key)) >= _SHORTEST_KEY:
+                text = text.replace(str(key), "[hidden]")
+        return " ".join(text.split())[:_ERROR_CHARS]
 
     def _completion(self, response: Any) -> Completion:
         if not response or not response.choices:
@@ -158,8 +169,3 @@ def _wait(error: Exception, attempt: int) -> float:
         return min(max(0.0, float(asked)), _LONGEST_WAIT)
     except ValueError:
         return min(2.0**attempt, _LONGEST_WAIT) * random.uniform(0.5, 1)
-
-
-def _summary(error: Exception) -> str:
-    text = str(error).partition("\nTraceback")[0].removeprefix("litellm.")
-    return " ".join(text.split())[:_ERROR_CHARS]

@@ -12,7 +12,7 @@ from pycodemode.frontends.agent.provider import load_litellm
 from pycodemode.frontends.cli import options
 from pycodemode.frontends.cli.model_options import add_model_options, model_options
 from pycodemode.frontends.cli.terminal import Answer as Approval
-from pycodemode.frontends.cli.terminal import readable, ask_on_terminal, has_terminal, printable
+from pycodemode.frontends.cli.terminal import ask_on_terminal, has_terminal, printable, readable
 
 _CALLS_SHOWN = 20
 _LINES_SHOWN = 12
