@@ -25,6 +25,7 @@ from pycodemode.check.values import (
     Record,
     Table,
     Value,
+    constant,
     join,
     text_of,
 )
@@ -88,8 +89,8 @@ class Judge:
         for name, value in named.items():
             if wanted := fields.wanted.get(name):
                 mismatches = self._judge(value, wanted)
-                if value is NONE and not wanted.takes_none and not wanted.is_any and _is_none(node, name):
-                    mismatches = [_Mismatch(f"must be {_describe(wanted)}, not None.")]
+                if (value is NONE or value in self._findings.doubted) and _is_literal(node, name):
+                    mismatches = _literal(value, wanted)
                 for mismatch in mismatches:
                     message = f"{found.path.tool}: {name}{mismatch.place} {mismatch.text}"
                     faults.append((Slip(message, found.path, mismatch.meant, None, mismatch.is_partial), name))
@@ -106,7 +107,9 @@ class Judge:
             outcomes = [self._judge(member, wanted) for member in value.members if member is not NONE]
             if outcomes and all(outcomes):
                 return outcomes[0]
-            return [replace(wrong, is_partial=True) for outcome in outcomes for wrong in outcome if wrong.meant]
+            # Beside "open", "Open" is more likely its label than a slip.
+            slips = [wrong for outcome in outcomes for wrong in outcome if wrong.meant]
+            return [replace(wrong, is_partial=True) for wrong in slips if constant(wrong.meant) not in value.members]
         if not isinstance(value, (Items, Table, Record, Collection)):
             return ()
         if (value, wanted) not in self._judged:
@@ -188,8 +191,13 @@ def _distance(mismatches: Sequence[_Mismatch]) -> float:
     return sum(0.5 if mismatch.meant else 1 for mismatch in mismatches)
 
 
-def _is_none(node: ast.expr, name: str) -> bool:
-    """Is None written in the call itself? A variable that holds None may be a placeholder."""
+def _literal(value: Value, wanted: Wanted) -> list[_Mismatch]:
+    fits = wanted.admits(value) if type(value) is Const else value is not NONE or wanted.takes_none
+    return [] if fits or wanted.is_any else [_wrong_type(value, wanted)]
+
+
+def _is_literal(node: ast.expr, name: str) -> bool:
+    """Is it written in the call itself? In a variable, the same literal could be a placeholder."""
     keywords = node.keywords if isinstance(node, ast.Call) else []
     return any(keyword.arg == name and isinstance(keyword.value, ast.Constant) for keyword in keywords)
 
@@ -207,6 +215,8 @@ def _wrong_type(value: Value, wanted: Wanted) -> _Mismatch:
         given = _CLASS_NAMES.get(value.cls.rpartition(".")[2], "an object")
         if value is TEXT:
             given, hint = "Text", "Parse it with .json()."
+    elif value is NONE:
+        given = "None"
     elif type(value) is Record:
         given, hint = "a whole record", "Pass one of its fields."
     else:

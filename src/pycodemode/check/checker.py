@@ -163,18 +163,18 @@ class _Process:
     def __init__(self, checker: Checker, seconds: float) -> None:
         self._checker, self._seconds = checker, seconds
         self._loop = asyncio.get_running_loop()
-        self._socket, theirs = socket.socketpair()
-        with theirs:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
             self.child = subprocess.Popen(
                 _command(theirs.fileno()),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
                 cwd="/",
                 env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
                 start_new_session=True,  # Ctrl-C is for the host
             )
+            self._socket = ours.dup()
         self._socket.setblocking(False)
         self._loop.add_reader(self._socket, self._read)
         self._reader = FrameReader(messages.HOST_DECODER)

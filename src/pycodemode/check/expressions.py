@@ -244,6 +244,8 @@ class Expressions(Calls):
             self.note_compared(left, right)
         name = _OPERATORS.get(type(operator))
         result = None
+        if name == "__add__" and UNKNOWN in members(right) and not isinstance(left, (Items, Collection)):
+            name = None  # the right side may decide, as a pandas column does
         if name and (isinstance(left, (Items, Collection, Either)) or left is STR or left is TEXT or text_of(left)):
             result = self.inference.call(name, left, Arguments([right]))
         if type(result) is Items:

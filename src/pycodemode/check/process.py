@@ -1,10 +1,12 @@
 """The check's own process: it answers one script at a time, and ends when the host closes the socket."""
 
 import gc
+import os
 import signal
 import socket
 import sys
 import warnings
+from contextlib import suppress
 from types import ModuleType
 
 from pycodemode.check import messages
@@ -36,13 +38,15 @@ class _Pipe:
     def send(self, message: Message) -> None:
         frame = bytearray()
         write_frame(message, frame)
-        self._socket.sendall(frame)
+        with suppress(ConnectionError):  # the host has gone, which `receive` will see
+            self._socket.sendall(frame)
 
     def receive(self) -> messages.FromHost:
-        while data := self._socket.recv(65536):
-            for message in self._reader.feed(data):  # the host sends one at a time
-                return message
-        sys.exit()
+        with suppress(ConnectionError):
+            while data := self._socket.recv(65536):
+                for message in self._reader.feed(data):  # the host sends one at a time
+                    return message
+        os._exit(0)
 
 
 def main(descriptor: int) -> None:

@@ -42,6 +42,7 @@ _MOST_DEPTH = 5
 _MOST_MEMBERS = 6
 _MOST_ENTRIES = 60
 _MOST_PARTS = 400  # of one variable
+_NEVER_KEPT = IMPORTED | {"_"}  # `_` becomes the last expression's value
 _CHANGEABLE = (Items, Table, Either)
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
@@ -129,7 +130,7 @@ class Packer:
         at_end: dict[str, Variable | None] = {}
         on_the_way: dict[str, Variable | None] = {}
         for name, value in final.items():
-            if name in IMPORTED or (is_plain and isinstance(value, (Const, Instance, Library))):
+            if name in _NEVER_KEPT or (is_plain and isinstance(value, (Const, Instance, Library))):
                 at_end[name] = None
             elif (type(value) is Items or type(value) is Table) and owners.setdefault(value, name) != name:
                 at_end[name] = at_end[owners[value]] = None  # a later change through one name would miss the other

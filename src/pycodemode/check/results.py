@@ -78,7 +78,7 @@ class Results:
         outcomes = [[use(member, one) for member in members(value)] for one in key.members]
         for row in outcomes:
             slips = [outcome for outcome in row if type(outcome) is Slip and outcome.meant and outcome.about]
-            if slips and len(slips) == len(row):
+            if slips and len(slips) == len(row) and constant(slips[0].meant) not in key.members:
                 self._findings.report(replace(slips[0], is_partial=True), node, subject)
         return join_all([UNKNOWN if type(outcome) is Slip else outcome for row in outcomes for outcome in row])
 
@@ -243,8 +243,12 @@ class Results:
             if raises == "AttributeError" and name in ("text", "content", "result", "output", "data"):
                 return Slip(f"{IT} is Text, a str: use it as it is, or parse it with .json().", TEXT.cls, raises=raises)
             return Slip(f"{IT} is Text, a str. Parse it first: {IT}.json(){use}.", TEXT.cls, raises=raises)
+        if cls is str and name == "json":
+            return Slip(f"{IT} is a plain str: parse it with json.loads({IT}).", raises=raises)
         if cls is str:
             hint = "A loop over a dict gives its keys, and over Text its characters."
+            if raises == "AttributeError" and (meant := near_miss(name, dir(str))):
+                hint = f"Did you mean {meant}?"
             return Slip(f"{IT} is a str, so it has no {quoted(name)}. {hint}", raises=raises)
         about = value.stub_key if type(value) is Collection else None
         return Slip(f"{IT} is a list, so it has no {quoted(name)}. Loop over it, or index it.", about, raises=raises)
