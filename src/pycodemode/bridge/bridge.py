@@ -74,7 +74,7 @@ class Bridge:
             self.active[ticket] = None
             self._spawn(ticket, self._deliberate(ticket, rule))
 
-    def admit(self, ticket: Ticket) -> Rule | None:
+    def admit(self, ticket: Ticket, *, validate: bool = True) -> Rule | None:
         """Find the tool and validate the arguments. None: the call has been refused."""
         request, call = ticket.request, ticket.call
         path = request.path
@@ -83,6 +83,8 @@ class Bridge:
             ticket.route, rule = self._access.route(path)
             tool = call.tool = ticket.route.tool
             call.path, call.may_write = tool.path, not ticket.route.reads
+            if not validate:
+                return rule
             if carries_placeholder(request.arguments):
                 raise BadArguments(f"it holds {PLACEHOLDER}, which would replace the real value. Leave that part alone")
             call.arguments = ticket.route.rules.prepare(call.arguments)

@@ -22,6 +22,7 @@ class Link:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self.cause: str | None = None  # why it ended
+        self.folder: wire.UseFolder | None = None  # the last that it was told of
         self.on_request: Callable[[wire.Call | wire.Cancel | wire.Ask], None] | None = None
         self._received: wire.Message | None = None
         self._arrival: asyncio.Future[None] | None = None

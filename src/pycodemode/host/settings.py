@@ -53,7 +53,7 @@ def settings_of(
         config.entries,
         config.problems,
         list(config.secrets),
-        [os.path.abspath(file) for file in (path, *getattr(config, "files", ()))],
+        [os.path.abspath(file) for file in (path, *config.files)],
     )
 
 

@@ -9,6 +9,7 @@ from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.catalog.catalog import some
 from pycodemode.check import Memory
+from pycodemode.host import files
 from pycodemode.host.briefing import Briefing
 from pycodemode.host.link import Link, WorkerGone
 from pycodemode.host.residents import Resident
@@ -93,6 +94,7 @@ class Workspace:
 
     async def _restore(self, link: Link) -> None:
         if data := await self.shelf.variables():
+            files.introduce(link, self._access)  # saved variables may hold `shutil`
             restored = await link.request(wire.Restore(data), wire.Restored, self.exchange_seconds)
             if lost := _names(restored.lost):
                 self.notes.append(f"The session was idle, and these variables could not be kept: {_listed(lost)}.")
