@@ -105,6 +105,7 @@ def test_vs_code(write, monkeypatch):
     assert shop.options["args"] == ["typed-by-the-user", "eu", "a//b,]", '/* " */', "8"]
     assert shop.env == {"A": "from file", "PORT": "80", "DEBUG": "true", "TERM": None}
     assert shop.options["cwd"] == write.project / "src" and "typed-by-the-user" in shop.secrets()
+    assert config.files == [f"{write.project}/.env", f"{write.project}/gone.env"]
     assert config.problems == {
         "asks": "The input where has no value. Set the variable PYCODEMODE_INPUT_WHERE.",
         "editor": "Only an editor can give ${config:python.path}. Write its value in its place.",

@@ -280,6 +280,15 @@ async def test_the_fingerprint_follows_the_server_and_the_user(connect):
     assert connect(command="x").fingerprint == connect(command="x", timeout=5).fingerprint
 
 
+async def test_editing_a_server_changes_its_fingerprint_and_writing_its_data_does_not(connect, tmp_path):
+    seen = []
+    for name in ("data.db", "server.py", "run", "data.db"):
+        with (tmp_path / name).open("a") as file:
+            file.write("more")
+        seen.append(connect(command="./run", args=["server.py", "data.db"], cwd=tmp_path).fingerprint)
+    assert len(set(seen)) == 3 and seen[2] == seen[3]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -130,8 +130,10 @@ def configs_above() -> list[str]:
 def _read_env_file(written: str, variables: Variables) -> dict[str, str | None]:
     from dotenv import dotenv_values
 
+    file = variables.path(written)
+    variables.files.append(str(file))
     try:
-        text = read_text(variables.path(written))
+        text = read_text(file)
     except ConfigError as error:
         variables.missing[f"Its envFile {error}"] = None
         return {}

@@ -26,6 +26,7 @@ class Config:
     entries: list[Entry]
     problems: dict[str, str]  # why a server, or server["account"], is left out
     settings: Settings
+    files: list[str]  # the envFiles, which decide what a server runs with as much as the config does
     secrets: set[str] = field(repr=False)  # credentials that variables gave, wherever the file put them
 
 
@@ -41,6 +42,7 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise document.error('lists no servers. They go under "mcpServers"' + (f', not "{near}".' if near else "."))
     entries, problems, names = [], {}, set()
     secrets: set[str] = set()
+    files: list[str] = []
     tuning, disabled = ours.table("servers"), client.disabled()
     for name, account, table, listed_as in _tables(client, ours):
         names.add(name)
@@ -52,13 +54,15 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         except LeftOut as reason:
             problems[name if account is None else f'{name}["{account}"]'] = str(reason)
             continue
+        finally:
+            files += variables.files
         limits = tuning.table(name)
         limits.only(("timeout", "max_concurrent"))
         set_limits(source, limits, limits.number("timeout"))
         secrets |= variables.secrets
         entries.append(Entry(name, account, source))
     tuning.only(sorted(names))
-    return Config(entries, problems, settings, secrets)
+    return Config(entries, problems, settings, files, secrets)
 
 
 def _tables(client: ClientFile, ours: Table) -> Iterator[tuple[str, str | None, Table, str | None]]:

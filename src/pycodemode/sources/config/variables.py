@@ -27,6 +27,8 @@ class Variables:
         self._syntax, self.workspace, self._inputs = syntax, workspace, inputs
         self.missing: dict[str, None] = {}  # each as a sentence, in order
         self.secrets: set[str] = set()
+        self.files: list[Path] = []  # that values were read from
+        self.files: list[str] = []  # the envFiles that it names
 
     def expand(self, text: str, own: Collection[str] = ()) -> str:
         """`own` are the server's variables: a reference to one is left for the program or its shell."""

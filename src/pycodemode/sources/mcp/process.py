@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
@@ -45,12 +46,24 @@ for signal in TERM KILL; do
     kill -s $signal -- $left
 done
 """
+_SCRIPTS = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".go", ".jar", ".dll")
 _LAST_WORDS_SECONDS = 0.5
 _STOP_SECONDS = 6
 
 
 def inherited_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def program_stamps(command: Sequence[str], path: str | None, folder: str) -> list[tuple[int, int]]:
+    """When the program and the scripts among its arguments last changed. Data files change too often to count."""
+    program = command[0] if os.sep in command[0] else shutil.which(command[0], path=path)
+    stamps = []
+    for name in filter(None, (program, *(word for word in command[1:] if word.endswith(_SCRIPTS)))):
+        with suppress(OSError, ValueError):
+            status = os.stat(os.path.join(folder, name))
+            stamps.append((status.st_mtime_ns, status.st_size))
+    return stamps
 
 
 class Process:

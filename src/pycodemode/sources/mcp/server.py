@@ -20,7 +20,7 @@ from pycodemode.sources.credentials import find_secrets, hide
 from pycodemode.sources.mcp.calls import Refused, Stale, Unreachable
 from pycodemode.sources.mcp.log import ServerLog
 from pycodemode.sources.mcp.notices import Notices
-from pycodemode.sources.mcp.process import Process, inherited_environment
+from pycodemode.sources.mcp.process import Process, inherited_environment, program_stamps
 from pycodemode.sources.options import checked_limits
 from pycodemode.wire import dump_json, load_json
 
@@ -181,7 +181,8 @@ class McpServer(ManagedSource):
         folder = (self._cwd or os.path.realpath(".")) if self._command else None
         filters = [self._include is None, sorted(self._include or ()), sorted(self._exclude)]
         parts = [self._command, sorted(self._env.items()), folder, self._url, self._headers, filters, self._label]
-        self.fingerprint = hashlib.sha256(dump_json(parts)).hexdigest()
+        stamps = program_stamps(self._command, self._env.get("PATH"), folder) if folder else []
+        self.fingerprint = hashlib.sha256(dump_json([parts, stamps])).hexdigest()
 
     def _offers(self, name: str) -> bool:
         return name not in self._exclude and (self._include is None or name in self._include)
