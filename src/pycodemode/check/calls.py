@@ -50,7 +50,7 @@ class Calls(LibraryCalls):
     @abstractmethod
     def run_body(self, node: FunctionNode) -> None: ...
 
-    def getattr(self, owner: Value, name: Value, node: ast.Call) -> Value:
+    def call_getattr(self, owner: Value, name: Value, node: ast.Call) -> Value:
         def named(member: Value, key: Value) -> Value:
             if type(member) is Reach and (text := text_of(key)) is not None:
                 return self.attribute_of(member, text)
@@ -113,7 +113,8 @@ class Calls(LibraryCalls):
             if reach.path.tool is not None:
                 self.directory.named[reach] = None
             return reach
-        if any(name == tested or name in words_of(tested) and "tools" in tested for tested in self.findings.tested):
+        paths = (text for text in self.findings.tested if text.startswith("tools."))  # as in ALL_TOOLS
+        if name in self.findings.tested or any(name in words_of(path) for path in paths):
             return UNKNOWN
         return Slip(found.problem, found.path if found.path.tool else None, found.path.tool or name, raises)
 
@@ -135,17 +136,16 @@ class Calls(LibraryCalls):
         if type(callee) is Partial:
             first = callee.arguments
             positional, named = first.positional + given.positional, first.named | given.named
-            return self.call(
-                callee.callee, Arguments(positional, named, given.starred, first.spread + given.spread), node
-            )
+            together = Arguments(positional, named, given.starred, first.spread + given.spread)
+            return self.call(callee.callee, together, node)
         if type(callee) is Either and callee.members:
             tools = [member for member in callee.members if type(member) is Reach]
             others = [member for member in callee.members if type(member) is not Reach and member is not NONE]
             outcomes = [self.call(other, given, node) for other in others]
             return join_all([*outcomes, self._call_tools(tools, given, node, not others) if tools else NOTHING])
-        return (
-            UNKNOWN if getattr(node.func, "id", None) in HELPERS and callee is not UNKNOWN else self.call_unknown(given)
-        )
+        if callee is not UNKNOWN and isinstance(node.func, ast.Name) and node.func.id in HELPERS:
+            return UNKNOWN  # a helper's name that holds data still reaches the helper
+        return self.call_unknown(given)
 
     def _list_accounts(self, method: str, given: Arguments) -> Value:
         group = given.positional[0]

@@ -160,7 +160,7 @@ class Expressions(Calls):
         if type(callee) is not ast.Attribute:
             function = self.value(callee)
             if function is _PREDEFINED["getattr"] and len(node.args) == 2 and type(node.args[0]) is not ast.Starred:
-                return self.getattr(self.value(node.args[0]), self._texts(node.args[1]), node)
+                return self.call_getattr(self.value(node.args[0]), self._texts(node.args[1]), node)
             return self.call(function, self._arguments(node), node)
         owner = self.value(callee.value)
         if type(owner) is Library or type(owner) is Reach or (type(owner) is Either and is_group(owner)):

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from pycodemode.check.directory import Directory
 from pycodemode.check.findings import IT, Findings, Slip, names_in
 from pycodemode.check.inference import Inference
-from pycodemode.check.results import ITERATOR, LIST, SET, Results, names
+from pycodemode.check.results import ITERATOR, LIST, SET, Results
 from pycodemode.check.scopes import Scope
 from pycodemode.check.values import (
     NONE,
@@ -30,6 +30,7 @@ from pycodemode.check.values import (
     join,
     join_all,
     members,
+    names,
     text_of,
 )
 

@@ -184,12 +184,8 @@ class Packer:
             return ("items", LIST, False, [item]) if value.is_list else ("table", {}, [], None, item, nothing, False)
         if type(value) is Items:
             in_order = value.in_order and len(value.parts) <= _MOST_MEMBERS and (value.cls == TUPLE or depth == 1)
-            return (
-                "items",
-                value.cls,
-                in_order,
-                [pack(part, depth) for part in (value.parts if in_order else [value.item])],
-            )
+            parts = value.parts if in_order else [value.item]
+            return "items", value.cls, in_order, [pack(part, depth) for part in parts]
         if type(value) is Table and len(value.entries) <= _MOST_ENTRIES and all(map(str.isprintable, value.entries)):
             entries = {key: pack(entry, depth) for key, entry in value.entries.items()}
             # One inside another value may also be reached by another name, and get keys that way.

@@ -26,17 +26,12 @@ from pycodemode.check.values import (
     join,
     join_all,
     members,
+    names,
     text_of,
 )
 
 LIST, TUPLE, SET, ITERATOR = "builtins.list", "builtins.tuple", "builtins.set", "typing.Iterator"
-SLICE = Value()
-
-
-def names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
+SLICE = Value()  # any slice, as a key
 _TEXT_ATTRIBUTES = ("json", "parts", "media")
 _TASK_ATTRIBUTES = names(
     "add_done_callback cancel cancelled cancelling close done exception get_coro get_context get_loop get_name "
@@ -54,11 +49,7 @@ class Results:
     ) -> Value:
         """Use each thing that a value may be. That is a fault only if it suits none of them."""
         if type(value) is Either:
-            outcomes = [use(member, detail) for member in value.members]
-            slips = [outcome for outcome in outcomes if type(outcome) is Slip]
-            result = join_all([outcome for outcome in outcomes if type(outcome) is not Slip])
-            if result is NOTHING and slips:
-                result = max(slips, key=lambda slip: (slip is UNDECLARED, bool(slip.meant), bool(slip.about)))
+            result = _best([use(member, detail) for member in value.members])
         else:
             result = use(value, detail)
         if type(result) is not Slip:
@@ -96,10 +87,11 @@ class Results:
         if type(value) is Pending:
             return self._too_early(value)
         is_position = type(name) is int or key is SLICE or key is INT
-        if type(value) is Record or (type(value) is Collection and not value.is_list):
-            if is_position and value not in self._findings.doubted and type(value) is Record:
-                return UNKNOWN if self._findings.is_loose(value) else self._not_a_list(value)
-            return self.contents(value) if type(value) is Collection else UNKNOWN
+        if type(value) is Record:
+            is_sure = is_position and value not in self._findings.doubted and not self._findings.is_loose(value)
+            return self._not_a_list(value) if is_sure else UNKNOWN
+        if type(value) is Collection and not value.is_list:
+            return self.contents(value)
         if type(name) is str:
             return self._not_a_dict(value, f"[{quoted(name)}]", "TypeError", name)
         if value is STR or value is TEXT:
@@ -119,9 +111,8 @@ class Results:
         if record.is_open or key in findings.probed or findings.is_expected(key):
             return UNDECLARED
         meant = near_miss(key, record.fields)
-        hint = f"Did you mean {quoted(close)}?" if (close := meant or nearest(key, record.fields)) else None
-        hint = hint or f"If replies hold more than is declared, use .get({quoted(key)})."
-        return Slip(f"{IT} has no field {quoted(key)}. {hint}", record.stub_key, meant, "KeyError")
+        hint = f" Did you mean {quoted(close)}?" if (close := meant or nearest(key, record.fields)) else ""
+        return Slip(f"{IT} has no field {quoted(key)}.{hint}", record.stub_key, meant, "KeyError")
 
     def get(self, record: Record, key: Value, node: ast.expr) -> Value:
         """What `record.get(key)` finds. Only a near miss is a fault, since a reply may hold more than it declares."""
@@ -144,9 +135,7 @@ class Results:
             return self.contents(table)
         if name in table.entries or table.keys is not NOTHING:
             return join(join(table.entries.get(name, NOTHING), table.others), _unknown_if_any(table.base))
-        outcomes = [self._field(base, name) if type(base) is Record else UNKNOWN for base in members(table.base)]
-        found = [outcome for outcome in outcomes if type(outcome) is not Slip]
-        return join_all(found) if found or not outcomes else UNDECLARED if UNDECLARED in outcomes else outcomes[0]
+        return _best([self.index_one(base, key) for base in members(table.base)])
 
     def contents(self, value: Table | Collection) -> Value:
         """Any value of a dict, or any item of a result's list."""
@@ -313,6 +302,15 @@ class Results:
                     self.hand_over(field, depth)
             elif isinstance(member, (Items, Table, Collection)) and depth < 3:
                 self.hand_over(member.item if isinstance(member, Items) else self.contents(member), depth + 1)
+
+
+def _best(outcomes: list[Value]) -> Value:
+    """The outcomes that are values, or failing those the most telling slip."""
+    slips = [outcome for outcome in outcomes if type(outcome) is Slip]
+    result = join_all([outcome for outcome in outcomes if type(outcome) is not Slip])
+    if result is NOTHING and slips:
+        return max(slips, key=lambda slip: (slip is UNDECLARED, bool(slip.meant), bool(slip.about)))
+    return result
 
 
 def _unknown_if_any(value: Value) -> Value:

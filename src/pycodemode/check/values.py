@@ -301,6 +301,10 @@ class Object(Value):
         self.attributes.escape()
 
 
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def members(value: Value) -> tuple[Value, ...]:
     return value.members if type(value) is Either else (value,)
 
