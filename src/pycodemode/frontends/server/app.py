@@ -1,0 +1,128 @@
+"""The server as an ASGI app: `/mcp` and `/health`. Replicas that share a state need no sticky sessions."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, nullcontext
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE, RequestBodyLimitMiddleware
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from pycodemode import CodeMode, StateError
+from pycodemode.frontends.server.guard import CALLER, Guard, Rejected, Tokens, authenticator, caller_of
+from pycodemode.frontends.server.handles import HandleDesk
+from pycodemode.frontends.server.keys import generated_token, shared_secret
+from pycodemode.frontends.server.old_era import VERSION_HEADER, OldEra
+from pycodemode.frontends.server.seal import Seal
+from pycodemode.frontends.server.tool import WAIT_SECONDS, ExecTool
+
+DRAIN_SECONDS = 25.0
+# For the replies of scripts that a drain has stopped.
+LAST_REPLY_SECONDS = 2.0
+
+
+class HttpApp:
+    """Serves a host, which it starts and closes with its lifespan. When mounted in another app, enter `running()`.
+
+    `tokens` is one token, callers' names with their tokens, or an async function from a token to its caller's name.
+    With none, one is made and written to `serve-token` in the state folder.
+    `hosts` and `origins` add to loopback's, which are the only `Host` and `Origin` headers otherwise accepted.
+    """
+
+    def __init__(
+        self,
+        cm: CodeMode,
+        *,
+        tokens: Tokens | None = None,
+        hosts: Iterable[str] = (),
+        origins: Iterable[str] = (),
+        wait_seconds: float = WAIT_SECONDS,
+        drain_seconds: float = DRAIN_SECONDS,
+    ) -> None:
+        self._cm, self._guard, self._drain_seconds = cm, Guard(hosts, origins), drain_seconds
+        self._authenticate = None if tokens is None else authenticator(tokens)
+        self._desk = HandleDesk(cm)
+        self._server = ExecTool(cm, self._desk, wait_seconds).server(lambda _: nullcontext())
+        self._new_era = StreamableHTTPSessionManager(self._server, stateless=True)
+        self._old_era: ASGIApp | None = None  # set while running
+        self._requests = 0
+        self._draining: asyncio.Task[None] | None = None
+        routes = [Route("/mcp", _Endpoint(self._serve)), Route("/health", self._health)]
+        self._routes = Starlette(routes=routes, lifespan=lambda _: self.running())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._routes(scope, receive, send)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._cm as cm:
+            self._authenticate = self._authenticate or authenticator(await generated_token(cm))
+            seal = self._desk.seal = Seal((await shared_secret(cm, "seal")).encode())
+            async with self._new_era.run():
+                old_era = OldEra(cm, self._server, seal)
+                self._old_era = RequestBodyLimitMiddleware(old_era, DEFAULT_MAX_REQUEST_BODY_SIZE)
+                try:
+                    yield
+                finally:
+                    await self.drain()
+
+    async def drain(self) -> None:
+        """Refuse new requests, give scripts `drain_seconds` to end, stop the rest, and put every session away."""
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        await asyncio.shield(self._draining)
+
+    async def _drain(self) -> None:
+        await self._quiet(self._drain_seconds)
+        await self._desk.aclose()
+        await self._quiet(LAST_REPLY_SECONDS)
+
+    async def _quiet(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (self._requests or self._desk.busy) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    async def _health(self, _: Request) -> Response:
+        """Open to all, and to any `Host`, as a load balancer needs. It tells nothing else."""
+        if self._old_era is None or self._draining:
+            return PlainTextResponse("draining" if self._draining else "not started", 503)
+        try:
+            await self._cm.board.read("serve/health")
+        except StateError:
+            return PlainTextResponse("no database", 503)
+        return PlainTextResponse("ok")
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        self._requests += 1
+        try:
+            self._guard.check(headers)
+            if self._old_era is None or self._authenticate is None:
+                raise Rejected(503, "The app has not been started. Run its lifespan, or enter its running().")
+            if self._draining:
+                raise Rejected(503, "The server is stopping, and nothing ran. Try again.", {"Retry-After": "1"})
+            scope[CALLER] = await caller_of(headers, self._authenticate)
+            if scope["method"] != "POST":
+                raise Rejected(405, "Only POST is served here.", {"Allow": "POST"})
+            is_old = headers.get(VERSION_HEADER) in (None, *HANDSHAKE_PROTOCOL_VERSIONS)
+            await (self._old_era if is_old else self._new_era.handle_request)(scope, receive, send)
+        except Rejected as rejected:
+            await rejected.response(scope, receive, send)
+        finally:
+            self._requests -= 1
+
+
+class _Endpoint:
+    """Starlette takes a method for a request handler, and only an object for an ASGI app."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)

@@ -1,0 +1,113 @@
+"""A script under way in this process, which may outlast the request that started it."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import Counter
+
+from pycodemode import CodeModeError, Event, Session, current_context
+from pycodemode.frontends.server.replies import Ask, Json, Reply, refusal, reply_of
+
+logger = logging.getLogger("pycodemode")
+
+_RELAYED_KEYS = ("mode", "requestedSchema", "url")
+
+
+def new_id() -> str:
+    """Ids sort by age."""
+    return f"{time.time_ns():020}{os.urandom(4).hex()}"
+
+
+class Caller(str):
+    """A served session's `context`: the caller's name, which also leads a server's question to the running script."""
+
+    job: "Job | None" = None
+
+
+class Job:
+    def __init__(self, session: Session, caller: Caller, code: str) -> None:
+        self.id = new_id()
+        self.changed = asyncio.Event()  # it has ended, or has a question
+        self.calls_ended = 0
+        self._caller, self._started = caller, False
+        self._waiting_for: Counter[str] = Counter()
+        self._sent: set[int] = set()
+        self._questions: dict[str, tuple[Ask, asyncio.Future[Json]]] = {}
+        self.task = asyncio.create_task(self._run(session, code))
+
+    @property
+    def progress(self) -> str:
+        done = f"{self.calls_ended:,} call{'s' * (self.calls_ended != 1)} done"
+        waiting = [path for path, count in self._waiting_for.items() if count]
+        return f"{done}, waiting for {', '.join(waiting[:3])}" if waiting else done
+
+    @property
+    def question(self) -> Ask | None:
+        """The oldest that a tool's server is waiting on."""
+        return next((ask for ask, answer in self._questions.values() if not answer.done()), None)
+
+    def answer(self, id: str, answer: Json) -> None:
+        if id in self._questions and not (future := self._questions[id][1]).done():
+            future.set_result(answer)
+
+    async def wait(self, seconds: float) -> None:
+        """Until it changes, or for so long."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.changed.set)
+        try:
+            await self.changed.wait()
+        finally:
+            timer.cancel()
+            self.changed.clear()
+
+    async def relay(self, params: Json) -> Json:
+        id = os.urandom(8).hex()
+        # The heading keeps a server from passing its question off as one of our approvals.
+        relayed = {key: params[key] for key in _RELAYED_KEYS if key in params}
+        relayed["message"] = f"A tool's server asks:\n{params.get('message', '')}"
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._questions[id] = Ask("relayed", id, relayed), answer
+        self.changed.set()
+        try:
+            return await answer
+        finally:
+            del self._questions[id]
+
+    async def _run(self, session: Session, code: str) -> Reply:
+        try:
+            result = await session.exec(code, on_event=self._note)
+            if not (code or self._started or result.report):
+                return Reply()
+            return reply_of(result)
+        except CodeModeError as error:
+            return refusal(str(error))
+        except Exception:
+            logger.exception("A script could not be run")
+            return refusal("The server failed while it ran this script, which may have made calls. Its log says why.")
+        finally:
+            if self._caller.job is self:
+                self._caller.job = None
+            for id in self._questions:
+                self.answer(id, {"action": "cancel"})
+            self.changed.set()
+
+    def _note(self, event: Event) -> None:
+        call = event.call
+        if event.kind == "script_started":
+            self._caller.job, self._started = self, True
+        elif call is not None and event.kind == "call_started":
+            self._sent.add(call.number)
+            self._waiting_for[call.path] += 1
+        elif call is not None:
+            self.calls_ended += 1
+            if call.number in self._sent:
+                self._sent.remove(call.number)
+                self._waiting_for[call.path] -= 1
+
+
+async def ask_client(params: Json) -> Json:
+    """Give this to `CodeMode(elicit=...)`, and a server's question goes to the client whose script called it."""
+    caller = current_context()
+    if isinstance(caller, Caller) and caller.job is not None:
+        return await caller.job.relay(params)
+    return {"action": "decline"}

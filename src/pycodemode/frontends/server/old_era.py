@@ -1,0 +1,215 @@
+"""Streamable HTTP for clients that begin with `initialize`, with nothing kept in this process between requests.
+
+The SDK serves them either from one process's memory, or with no questions and no cancelling. Here the session id is
+itself the record of what the client can do, and its answers and cancellations reach the right replica by the board.
+"""
+
+import asyncio
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import msgspec
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.connection import Connection
+from mcp.server.runner import modern_error_data, serve_one
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
+from mcp.shared.message import ServerMessageMetadata
+from mcp.shared.transport_context import TransportContext
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from pycodemode import CodeMode, StateError
+from pycodemode.frontends.server.guard import CALLER, Rejected
+from pycodemode.frontends.server.parking import delays
+from pycodemode.frontends.server.replies import Json
+from pycodemode.frontends.server.seal import Seal
+from pycodemode.frontends.server.visit import GONE
+
+SESSION_HEADER = "mcp-session-id"
+VERSION_HEADER = "mcp-protocol-version"
+MESSAGE_SECONDS = 60.0
+# Proxies close a response that stays silent.
+PING_SECONDS = 15.0
+
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class _Client(msgspec.Struct, array_like=True):
+    id: str
+    elicitation: list[str] | None = None  # its modes
+
+    @property
+    def topic(self) -> str:
+        return f"serve/client/{self.id}"
+
+    @property
+    def capabilities(self) -> Json:
+        return {} if self.elicitation is None else {"elicitation": {mode: {} for mode in self.elicitation}}
+
+
+class OldEra:
+    """An ASGI app that may raise `Rejected`."""
+
+    def __init__(self, cm: CodeMode, server: Server[Any], seal: Seal) -> None:
+        self._cm, self._server, self._seal = cm, server, seal
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        message = await _message(request)
+        if isinstance(message, types.JSONRPCRequest) and message.method == "initialize":
+            client = _new_client(message.params or {})
+            headers = {SESSION_HEADER: self._seal.close(client, "client", scope[CALLER])}
+        else:
+            client, headers = self._client(request), {}
+        if isinstance(message, types.JSONRPCRequest):
+            await _Exchange(self._cm, client, message, request, send).serve(self._server, headers)
+        else:
+            await self._pass_on(client, message)
+            await Response(status_code=202)(scope, receive, send)
+
+    def _client(self, request: Request) -> _Client:
+        if (sealed := request.headers.get(SESSION_HEADER)) is None:
+            return _new_client({})
+        client = self._seal.open(sealed, _Client, "client", request.scope[CALLER])
+        if client is None:
+            raise Rejected(404, "Session not found. Send initialize again.")
+        return client
+
+    async def _pass_on(self, client: _Client, message: types.JSONRPCMessage) -> None:
+        if not isinstance(message, types.JSONRPCNotification):
+            result = message.result if isinstance(message, types.JSONRPCResponse) else {"action": "cancel"}
+            key, value = _key("answer", message.id), msgspec.json.encode(result)
+        elif message.method == "notifications/cancelled":
+            key, value = _key("cancel", (message.params or {}).get("requestId")), b""
+        else:
+            return
+        try:
+            await self._cm.board.put(client.topic, key, value, seconds=MESSAGE_SECONDS)
+        except StateError as error:
+            raise Rejected(503, str(error)) from None
+
+
+async def _message(request: Request) -> types.JSONRPCMessage:
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        raise Rejected(415, "Send the message as application/json.")
+    try:
+        return types.jsonrpc_message_adapter.validate_json(await request.body(), by_name=False)
+    except (ValidationError, ClientDisconnect):
+        raise Rejected(400, "The body must be one JSON-RPC message.") from None
+
+
+def _new_client(params: Json) -> _Client:
+    match params:
+        case {"capabilities": {"elicitation": dict(modes)}}:
+            return _Client(os.urandom(16).hex(), [mode for mode in ("form", "url") if mode in modes])
+    return _Client(os.urandom(16).hex())
+
+
+def _key(kind: str, request_id: object) -> str:
+    return f"{kind}/{hashlib.sha256(str(request_id).encode()).hexdigest()}"
+
+
+class _Exchange:
+    """One request and its response, which becomes a stream if there is more to send. The SDK's `DispatchContext`."""
+
+    can_send_request = True
+
+    def __init__(self, cm: CodeMode, client: _Client, message: types.JSONRPCRequest, request: Request, send: Send):
+        self.transport = TransportContext(kind="streamable-http", can_send_request=True, headers=request.headers)
+        self.request_id, self.progress_token = message.id, progress_token_from_params(message.params)
+        self.message_metadata = ServerMessageMetadata(request_context=request)
+        self.cancel_requested = anyio.Event()
+        self._board, self._client, self._message, self._request, self._send = cm.board, client, message, request, send
+        self._gone = request.scope[GONE] = asyncio.Event()
+        self._streaming, self._writing, self._written = False, asyncio.Lock(), time.monotonic()
+
+    async def serve(self, server: Server[Any], headers: dict[str, str]) -> None:
+        handler = asyncio.create_task(self._reply(server))
+        listener = asyncio.create_task(self._notice_disconnection())
+        delay = delays()
+        try:
+            while not (await asyncio.wait([handler], timeout=next(delay)))[0]:
+                if await self._find(_key("cancel", self.request_id)) is not None:
+                    handler.cancel()
+                elif time.monotonic() - self._written > PING_SECONDS:
+                    await self._stream(b": ping\r\n\r\n")
+        finally:
+            handler.cancel()
+            listener.cancel()
+        if handler.cancelled():
+            await self._stream(b"", last=True)
+        elif self._streaming:
+            await self._stream(_event(handler.result()), last=True)
+        else:
+            response = Response(msgspec.json.encode(handler.result()), headers=headers, media_type="application/json")
+            await response(self._request.scope, self._request.receive, self._send)
+
+    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
+        await self._stream(_event({"jsonrpc": "2.0", "method": method, "params": params or {}}))
+
+    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+        if self.progress_token is not None:
+            params = {"progressToken": self.progress_token, "progress": progress, "message": message or ""}
+            await self.notify("notifications/progress", params)
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> Json:
+        id, delay = os.urandom(16).hex(), delays()
+        await self._stream(_event({"jsonrpc": "2.0", "id": id, "method": method, "params": params or {}}))
+        while (answer := await self._find(_key("answer", id))) is None:
+            if self._gone.is_set():
+                raise MCPError(types.CONNECTION_CLOSED, "Connection closed")
+            await asyncio.sleep(next(delay))
+        return msgspec.json.decode(answer, type=Json)
+
+    async def _reply(self, server: Server[Any]) -> Json:
+        version = self._request.headers.get(VERSION_HEADER, types.DEFAULT_NEGOTIATED_VERSION)
+        connection = Connection.from_envelope(version, None, self._client.capabilities)
+        method, params = self._message.method, self._message.params
+        try:
+            outcome = {
+                "result": await serve_one(server, self, method, params, connection=connection, lifespan_state={})
+            }
+        except Exception as error:
+            outcome = {"error": modern_error_data(error).model_dump(mode="json", exclude_none=True)}
+        return {"jsonrpc": "2.0", "id": self.request_id, **outcome}
+
+    async def _notice_disconnection(self) -> None:
+        """In this era that is no cancellation: the script goes on, and its reply is kept for the next call."""
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+        self._gone.set()
+
+    async def _find(self, key: str) -> bytes | None:
+        with suppress(StateError):
+            return (await self._board.read(self._client.topic)).get(key)
+        return None
+
+    async def _stream(self, data: bytes, *, last: bool = False) -> None:
+        async with self._writing:
+            self._written = time.monotonic()
+            try:
+                if not self._streaming:
+                    self._streaming = True
+                    await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+                await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+            except OSError:
+                self._gone.set()
+
+
+def _event(message: Json) -> bytes:
+    return b"event: message\r\ndata: " + msgspec.json.encode(message) + b"\r\n\r\n"
