@@ -25,7 +25,7 @@ CATALOG = Catalog(
 
 
 @cache
-def _engine():
+def shared_engine():
     return Engine()
 
 
@@ -34,7 +34,7 @@ class Session:
 
     def __init__(self, catalog=CATALOG):
         self.catalog, self.memory = catalog, Memory()
-        self._directory = Directory(_engine(), lambda question: answer(question, self.catalog))
+        self._directory = Directory(shared_engine(), lambda question: answer(question, self.catalog))
 
     def check(self, code):
         report = analyse(self.memory.request(code, self.catalog.version), self._directory)

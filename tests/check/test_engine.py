@@ -2,12 +2,14 @@
 
 import ast
 import builtins
+import gc
 import importlib
 import random
 from pathlib import Path
 
 import pycodemode.check
-from tests.check.support import Session
+from pycodemode.check import engine
+from tests.check.support import Session, shared_engine
 
 PRELUDE = Path(pycodemode.check.__file__).with_name("prelude")
 OPENING = """
@@ -39,6 +41,24 @@ def test_mypy_answers_any_call_of_anything_in_the_prelude():
         lines += [f"{chance.choice(VALUES)} {operator} {chance.choice(VALUES)}" for operator in "+-|%"]
         script = OPENING + "\n".join([*lines, "await tools.tracker.absent()"])
         assert "no tool absent" in session.faults(script)[-1]
+
+
+def test_mypy_keeps_nothing_of_a_stub_that_was_let_go(monkeypatch):
+    monkeypatch.setattr(engine, "_MOST_STUBS", 0)
+    build = shared_engine()
+
+    def objects_after(count):
+        for n in range(count):
+            record = f"R_open = TypedDict('R_open', {{'a{n}': str}})"
+            build.load_stub(
+                str(n), f"from typing import TypedDict\n{record}\nasync def call(*, x: R_open) -> R_open: ..."
+            )
+            build.trim()
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = objects_after(5)
+    assert objects_after(300) - before < 300
 
 
 def test_the_prelude_declares_only_functions_that_exist():

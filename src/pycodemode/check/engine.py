@@ -89,6 +89,7 @@ class Engine:
                 table.pop(_STUB_MODULE, None)
             manager.errors.reset()
             manager.processed_targets.clear()
+            manager.semantic_analyzer.wrapped_coro_return_types.clear()
             type_state.reset_all_subtype_caches()
         assert isinstance(function, nodes.FuncDef) and isinstance(function.type, types.CallableType)
         self._stubs[key] = Stub(key, function.type, self)

@@ -15,7 +15,7 @@ from pycodemode.wire import FrameReader, Message, write_frame
 
 _RECURSION_LIMIT = 5_000
 _YOUNG_OBJECTS = 5_000  # between collections
-_COLLECTIONS = 200  # between full ones
+_COLLECTIONS = 40  # between full ones
 # mypy imports these for features that are off here, which would take a fifth of this process's start.
 _UNUSED_BY_MYPY = ("pathspec", "pathspec.patterns.gitignore", "psutil", "concurrent.futures", "subprocess", "tomllib")
 

@@ -141,7 +141,7 @@ class Results:
         """Any value of a dict, or any item of a result's list."""
         if isinstance(value, Collection):
             return join(value.item, self._findings.added.get(value, NOTHING))
-        return join_all([*value.entries.values(), value.others, _unknown_if_any(value.base)])
+        return join_all([value.any_entry, value.others, _unknown_if_any(value.base)])
 
     def item(self, value: Value) -> Value:
         """What a loop over it gives."""
@@ -152,7 +152,7 @@ class Results:
         if type(value) is Collection and value.is_list:
             return self.contents(value)
         if type(value) is Table:
-            return join_all([*map(constant, value.entries), value.keys, NOTHING if value.base is NOTHING else STR])
+            return join_all([value.any_name, value.keys, NOTHING if value.base is NOTHING else STR])
         if value is NONE:
             return NOTHING
         is_text = value is TEXT or value is STR or isinstance(value, (Record, Collection))

@@ -120,7 +120,8 @@ class Items(Value):
         self.in_order = False
         self.parts.append(value)
         if value not in self.held:
-            self.held[value] = self._item = None
+            self.held[value] = None
+            self._item = self._item and join(self._item, value)
             if self.escaped:
                 value.escape()
 
@@ -145,7 +146,7 @@ class Items(Value):
 class Table(Value):
     """A dict that the script made."""
 
-    __slots__ = ("base", "block", "entries", "escaped", "keys", "others", "removed", "shrunk", "sure")
+    __slots__ = ("_entry", "base", "block", "entries", "escaped", "keys", "others", "removed", "shrunk", "sure")
 
     def __init__(self) -> None:
         self.entries: dict[str, Value] = {}
@@ -156,6 +157,17 @@ class Table(Value):
         self.base: Value = NOTHING  # the results copied into it
         self.block: object = None  # the run of statements that made it
         self.shrunk = self.escaped = False
+        self._entry: Value | None = None
+
+    @property
+    def any_entry(self) -> Value:
+        if self._entry is None:
+            self._entry = join_all(self.entries.values())
+        return self._entry
+
+    @property
+    def any_name(self) -> Value:
+        return STR if len(self.entries) > _MOST_MEMBERS else join_all(map(constant, self.entries))
 
     @property
     def is_open(self) -> bool:
@@ -168,6 +180,7 @@ class Table(Value):
         if type(key) is Const and type(name := key.value) is str:
             old = self.entries.get(name)
             self.entries[name] = value if old is None else join(old, value)
+            self._entry = self._entry and join(self._entry, value)
             if sure:
                 self.sure.add(name)
         else:

@@ -1,7 +1,7 @@
 # The library functions through which results commonly pass, each under its dotted name with `_` for the dots.
 # Whatever is missing here gives an unknown value.
 
-from typing import Any, Awaitable, Iterable, Iterator, TypeVar, overload
+from typing import Any, Awaitable, Iterable, Iterator, TypeVar, overload  # noqa: UP035
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -1,7 +1,7 @@
 # The built-ins as the check needs them: what each gives back, with no overload that does not change that.
 # This builds in a few milliseconds, so mypy needs no cache. Whatever is missing here gives an unknown value.
 
-from typing import Iterable, Iterator, Mapping, Sequence, TypeVar, overload
+from typing import Iterable, Iterator, Mapping, Sequence, TypeVar, overload  # noqa: UP035
 
 T = TypeVar("T")
 U = TypeVar("U")
