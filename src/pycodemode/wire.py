@@ -140,6 +140,13 @@ class Fetch(Message):
     name: str
 
 
+class UseFolder(Message):
+    """Between scripts: the `Computer` behind `open` and `os`. `spellings` are its real path, then others; or none."""
+
+    spellings: list[str]
+    source: ToolPath
+
+
 # From the worker
 
 # A forged list of empty items would decode to many times its size.
@@ -216,6 +223,27 @@ class AllTools(Ask):
     """Answered with `{path: {"description": ..., "signature": ...}}`."""
 
 
+Looking = Literal["stat", "lstat", "readlink", "read", "list", "which", "name", "write", "change"]
+
+
+class Look(Ask):
+    """Learn something of a path in the folder. Answered with `[0, value]`, or an errno and its reason.
+
+    "name" gives the path as the tools take it. "write" (with the file's size) and "change" do too, and fail if that
+    would. "read" and "list" give None where it takes a call, or with the descriptor of a large file.
+    """
+
+    how: Looking
+    path: bytes
+
+
+class CallNow(Ask):
+    """A call that is not awaited. Answered with its state, its data or error, and its content."""
+
+    path: ToolPath
+    arguments: bytes
+
+
 class Idle(Message):
     """The answer to `Probe`."""
 
@@ -255,8 +283,8 @@ class Fetched(Message):
     error: str = ""
 
 
-FromHost = Run | Go | Reply | Failure | Answer | Probe | Continue | Stop | Save | Restore | Replay | Fetch
-Request = Store | Load | Lookup | Names | Search | Help | AllTools
+FromHost = Run | Go | Reply | Failure | Answer | Probe | Continue | Stop | Save | Restore | Replay | Fetch | UseFolder
+Request = Store | Load | Lookup | Names | Search | Help | AllTools | Look | CallNow
 FromWorker = Ready | Call | Cancel | Request | Idle | Done | Saved | Restored | Fetched
 
 _LENGTH = struct.Struct("<I")

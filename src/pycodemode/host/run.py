@@ -11,7 +11,7 @@ from pycodemode.bridge.bridge import Bridge, Ticket
 from pycodemode.bridge.calls import Approval, Decision, Question
 from pycodemode.bridge.journal import RunLog
 from pycodemode.check import Memory, Verdict, needs_check
-from pycodemode.host import requests
+from pycodemode.host import files, requests
 from pycodemode.host.link import OUT_OF_TURN, Link, WorkerGone
 from pycodemode.host.services import Services
 from pycodemode.host.shelf import Shelf
@@ -54,21 +54,22 @@ class Run:
         """The worker compiles while the script is checked."""
         checker, catalog = self._services.checker, self.access.catalog
         reaches_tools = needs_check(self.code, memory)
-        hold = reaches_tools or checker is None
+        files_ask = self._shelf.lasting and files.may_ask(self.access)
+        hold = reaches_tools or files_ask or checker is None
         self._attach(link)
         link.send(wire.Run(self.code, self._services.limits.output_chars, hold, catalog.version))
         if hold:
-            if checker is not None:
+            if reaches_tools and checker is not None:
                 self.verdict = await checker.check(self.code, catalog, memory)
                 if self.verdict.faults and await self._catalog_was_stale():
                     self.verdict = await checker.check(self.code, self.access.catalog, memory)
-            link.send(self._go(self.verdict))
+            link.send(self._go(self.verdict, files_ask))
         self._thaw()
 
-    def _go(self, verdict: Verdict | None) -> wire.Go:
+    def _go(self, verdict: Verdict | None, files_ask: bool) -> wire.Go:
         if self.stopped or (verdict and verdict.faults):
             return wire.Go(False)
-        if verdict is None or verdict.skipped or verdict.open_ended:
+        if files_ask or verdict is None or verdict.skipped or verdict.open_ended:
             may_ask = True
         else:
             may_ask = self._shelf.lasting and any(map(self.access.may_ask, verdict.named))
@@ -128,16 +129,23 @@ class Run:
 
     def deliver(self, message: wire.Reply | wire.Failure) -> None:
         if self.tickets.pop(message.id, None) is not None:
-            self._send(message, more=bool(self.bridge.active))
+            if message.id == files.BLOCKING_CALL:
+                self._send(files.to_answer(message))
+            else:
+                self._send(message, more=bool(self.bridge.active) or self._more_to_read())
+
+    def _more_to_read(self) -> bool:
+        return self.link is not None and bool(self.link.worker.undelivered)
 
     def _attach(self, link: Link) -> None:
         self.link, link.worker.resting = link, False
         self.watch.attach(link)
+        files.introduce(link, self.access)
 
-    def _send(self, message: wire.FromHost, *, more: bool = False) -> None:
+    def _send(self, message: wire.FromHost, *, more: bool = False, fd: int | None = None) -> None:
         self._stirred = True
         if self.link is not None:
-            self.link.send(message, more=more)
+            self.link.send(message, more=more, fd=fd)
 
     def _thaw(self) -> None:
         assert self.link is not None
@@ -176,7 +184,7 @@ class Run:
         self.watch.detach()
         if self.done is not None:
             for request in self.done.unsent[: max(0, self._services.limits.calls - len(self.bridge.calls))]:
-                self._refuse(request, "it was never awaited")
+                self._refuse(request, "it was never awaited" if self.done.outcome == "ok" else "the script ended first")
         if self.bridge.active or self.bridge.waiting:
             self.bridge.wind_down("the script ended first", write_seconds=float("inf"), read_seconds=ABANDONED_SECONDS)
         if self.bridge.active:
@@ -208,8 +216,12 @@ class Run:
             # A script that is being stopped cancels all its tasks, but its calls get their last moment.
             if (ticket := self.tickets.pop(request.id, None)) and not self.stopped:
                 self.bridge.cancel(ticket, "the script cancelled it")
-        elif self._asking is not None:
+        elif self._asking is not None or files.BLOCKING_CALL in self.tickets:
             self.link.end(OUT_OF_TURN)
+        elif isinstance(request, wire.CallNow):
+            self._on_call(wire.Call(files.BLOCKING_CALL, request.path, request.arguments))
+            if self.stopped and files.BLOCKING_CALL not in self.tickets:  # the worker waits for an answer all the same
+                self._send(wire.Answer("The script was stopped.", "RuntimeError"))
         else:
             self._asking = self._services.spawn(self._answer(request))
 
@@ -226,7 +238,7 @@ class Run:
             self._refuse(request, "the script was stopped")
         else:
             ticket = self.tickets[request.id] = self.bridge.open(request, self.deliver)
-            self.bridge.submit(ticket)
+            self.bridge.submit(ticket, more=self._more_to_read())
 
     def _match(self, request: wire.Call, candidates: list[Ticket]) -> None:
         if candidates and not self.stopped:
@@ -237,15 +249,20 @@ class Run:
 
     def _refuse(self, request: wire.Call, why: str) -> None:
         ticket = self.bridge.open(request, lambda _: None)
-        if self.bridge.admit(ticket):
+        if self.bridge.admit(ticket, validate=False):
             self.bridge.end(ticket, "not_sent", why)
 
     async def _answer(self, request: wire.Ask) -> None:
-        answer = wire.Answer("The host could not answer this.", "RuntimeError")
+        answer, fd = wire.Answer("The host could not answer this.", "RuntimeError"), None
         try:
-            answer = await requests.answer(request, self.access, self._shelf)
+            if isinstance(request, wire.Look):
+                answer, fd = await files.look(request, self.access)
+            else:
+                answer = await requests.answer(request, self.access, self._shelf)
         finally:
             self._asking = None
             if not self._over:
-                self._send(answer)
+                self._send(answer, fd=fd)
                 self._calls_changed()
+            elif fd is not None:
+                os.close(fd)

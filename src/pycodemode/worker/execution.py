@@ -10,7 +10,7 @@ from types import CoroutineType
 from typing import Any
 
 from pycodemode import wire
-from pycodemode.worker import failure, threads
+from pycodemode.worker import failure, files, threads
 from pycodemode.worker.calls import calls
 from pycodemode.worker.guard import Place, guard
 from pycodemode.worker.journal import journal
@@ -95,6 +95,7 @@ class Execution:
         calls.open = False
         if not (guard.reason or isinstance(self._error, MemoryError)):
             self._attempt(self._clear_up)
+            self._attempt(lambda: files.finish(failed=self._error is not None))
         if guard.reason or self._error:
             self._attempt(session_loop.abandon)
         if journal.past:

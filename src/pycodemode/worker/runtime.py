@@ -8,9 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from pycodemode import wire
-from pycodemode.worker import execution, loop, readings, rehearsal, results, snapshot
+from pycodemode.worker import execution, files, loop, readings, rehearsal, results, snapshot
 from pycodemode.worker.arguments import encode_value
 from pycodemode.worker.calls import calls
+from pycodemode.worker.confine.library import library_paths
 from pycodemode.worker.execution import Execution
 from pycodemode.worker.failure import sendable
 from pycodemode.worker.guard import guard
@@ -37,6 +38,7 @@ def prepare(imports: Sequence[str]) -> None:
     loop.install()
     results.watch_json_loads()
     execution.install()
+    files.install()
     preload(imports)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         vars(pyplot).update(show=show_figures)
@@ -46,6 +48,7 @@ def prepare(imports: Sequence[str]) -> None:
     output.attach(mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE))
     _rehearse(_TEMPLATE_REHEARSALS)
     sys.stdout, sys.stderr = streams
+    library_paths()  # worked out once, for every worker
 
 
 def _rehearse(times: int) -> None:
@@ -61,6 +64,7 @@ def serve(sock: socket.socket, printed: mmap.mmap) -> None:
     output.attach(printed)
     vars(sys).update(stdout=stream, stderr=stream, __stdout__=stream, __stderr__=stream)
     _language.reseed()
+    files.begin()
     if not select.select([sock], [], [], _SPARE_SECONDS)[0]:
         _rehearse(1)
     pipe.attach(sock)
@@ -78,6 +82,8 @@ def serve(sock: socket.socket, printed: mmap.mmap) -> None:
             pipe.send(wire.Restored(snapshot.restore(_language, order.data)[: wire.MAX_ITEMS]))
         elif isinstance(order, wire.Fetch):
             pipe.send(_fetch(order.name))
+        elif isinstance(order, wire.UseFolder):
+            files.use(order, _language)
         del order  # it may be large, and the next may be long in coming
 
 

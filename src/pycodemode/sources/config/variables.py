@@ -27,7 +27,6 @@ class Variables:
         self._syntax, self.workspace, self._inputs = syntax, workspace, inputs
         self.missing: dict[str, None] = {}  # each as a sentence, in order
         self.secrets: set[str] = set()
-        self.files: list[Path] = []  # that values were read from
         self.files: list[str] = []  # the envFiles that it names
 
     def expand(self, text: str, own: Collection[str] = ()) -> str:

@@ -1,5 +1,6 @@
 """Which files a worker may read: installed code and its data, and nothing of the project's or the user's."""
 
+import functools
 import os
 import sys
 from collections.abc import Iterable
@@ -39,8 +40,9 @@ class _Installed:
         return cls._specs.get(name)
 
 
+@functools.cache
 def library_paths() -> list[str]:
-    """Real paths of files and folders, none inside another.
+    """Real paths of files and folders, none inside another. First called in the template, after its imports.
 
     A folder that is merely on `sys.path` may be a project, with its secrets. Of such a folder only what the template
     imported from it is readable, and what an installer put there.

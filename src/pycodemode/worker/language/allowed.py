@@ -12,8 +12,8 @@ INPUT = "nobody can type into a script. Ask in your reply, then write the value 
 INTERNALS = "it reaches into the interpreter. Use the object's ordinary attributes"
 PARALLEL = "scripts cannot start processes. Use asyncio.gather or ThreadPoolExecutor"
 
-# A session with a Computer is no longer refused for this reason.
-LIFTED_BY_COMPUTER = FILES
+# A session with a Computer is no longer refused for want of files, nor these, which scripts use to run commands.
+LIFTED_BY_COMPUTER = {("os", "environ"), ("os", "popen"), ("os", "system"), ("sys", "executable")}
 
 
 def names(text: str) -> frozenset[str]:
@@ -90,9 +90,9 @@ REFUSED_ATTRIBUTES: dict[str, dict[str, str]] = {
         **_because(PROCESSES, "_exit abort execl execv execve execvp fork kill popen posix_spawn spawnl spawnv system"),
         **_because(
             FILES,
-            """access chdir chmod close fdopen fstat fsync getcwd link listdir lseek lstat makedirs mkdir open read
-            readlink remove removedirs rename renames replace rmdir scandir stat symlink truncate unlink utime walk
-            write""",
+            """access chdir chmod close fchmod fdopen fstat fsync ftruncate getcwd link listdir lseek lstat makedirs
+            mkdir open read readlink remove removedirs rename renames replace rmdir scandir stat symlink truncate
+            unlink utime walk write""",
         ),
     },
     posixpath.__name__: {
@@ -108,7 +108,7 @@ REFUSED_ATTRIBUTES: dict[str, dict[str, str]] = {
         "stdin": INPUT,
     },
     "builtins": {"open": FILES, "input": INPUT, "breakpoint": INPUT},
-    "io": _because(FILES, "FileIO open"),
+    "io": {"open": FILES, "FileIO": "it takes its file from the kernel. Use open()"},
     "codecs": {"open": FILES},
     "asyncio": {
         **_because(NETWORK, "open_connection open_unix_connection start_server start_unix_server"),

@@ -62,10 +62,14 @@ class Modules:
     def attribute_refusal(self, module: str, name: str) -> str | None:
         """Why a script may not use this attribute of a module, if it may not."""
         refused = allowed.REFUSED_ATTRIBUTES.get("posixpath" if module == "os.path" else module)
-        return self._unless_lifted(refused.get(name)) if refused else None
+        if not refused or (self._has_computer and (module, name) in allowed.LIFTED_BY_COMPUTER):
+            return None
+        return self._unless_lifted(refused.get(name))
 
     def _unless_lifted(self, reason: str | None) -> str | None:
-        return None if self._has_computer and reason is allowed.LIFTED_BY_COMPUTER else reason
+        if self._has_computer and reason is allowed.PROCESSES:
+            return "commands are run with subprocess.run"
+        return None if self._has_computer and reason is allowed.FILES else reason
 
     def import_(
         self, name: str, globals: object = None, locals: object = None, fromlist: Sequence[str] = (), level: int = 0

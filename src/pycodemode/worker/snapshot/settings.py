@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from pycodemode.worker import files
 from pycodemode.worker.language import Language
 from pycodemode.worker.snapshot.rebuild import library_module
 
@@ -16,6 +17,8 @@ def capture(language: Language) -> dict[str, tuple[Callable[..., object], Any]]:
         "random": (random.setstate, random.getstate()),
         "sys": (sys.setrecursionlimit, sys.getrecursionlimit()),
     }
+    if files.folder.subfolder != ".":
+        settings["os"] = (files.set_subfolder, files.folder.subfolder)
     if numpy_random := sys.modules.get("numpy.random"):
         settings["numpy"] = (set_numpy_state, numpy_random.get_state())
     if decimal := sys.modules.get("decimal"):

@@ -1,0 +1,32 @@
+"""Confines a command on macOS, with Seatbelt."""
+
+import os
+
+from pycodemode.sources.computer.job import Job
+from pycodemode.worker.confine.seatbelt import beneath, enforce
+
+
+def adopt_orphans() -> None:
+    """macOS has no such thing, so a process that leaves the command's group outlives it, still confined."""
+
+
+def children() -> list[int]:
+    return []
+
+
+def confine(job: Job, home: str) -> list[int]:
+    readable = [*map(os.path.realpath, job.readable), "/System", "/Library/Developer", "/private/var/select"]
+    rules = [
+        "(version 1) (deny default) (deny process-info*) (allow process-fork process-exec file-read-metadata)",
+        "(allow signal process-info* (target same-sandbox))",
+        '(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "kern.os"))',
+        f'(allow file-read* file-map-executable (literal "/") {beneath(readable)})',
+        f"(allow file* {beneath([job.root, home, os.devnull])})",
+    ]
+    for operations, names in (("file-write*", job.read_only), ("file*", job.hidden)):
+        if names:
+            rules.append(f"(deny {operations} {beneath(os.path.join(job.root, name) for name in names)})")
+    if job.network:
+        rules.append('(allow network* (remote ip) (local ip) (literal "/private/var/run/mDNSResponder"))')
+    enforce("\n".join(rules))
+    return []
