@@ -3,7 +3,7 @@
 # fmt: off
 from typing import Literal, TypedDict
 
-class AssignIssueResult(TypedDict):
+class Issue(TypedDict):
     id: str
     project_id: str
     title: str
@@ -21,19 +21,15 @@ async def archive_issue(*, issue_id: str) -> bool:
     """Archive an issue.
     In a script: tools.tracker.archive_issue"""
 
-async def assign_issue(*, issue_id: str, assignee: str | None) -> AssignIssueResult:
+async def assign_issue(*, issue_id: str, assignee: str | None) -> Issue:
     """Give an issue to someone, or to nobody.
     In a script: tools.tracker.assign_issue"""
 
-async def get_issue(*, issue_id: str) -> AssignIssueResult:
+async def get_issue(*, issue_id: str) -> Issue:
     """Read one issue.
     In a script: tools.tracker.get_issue"""
 
-async def list_issues(
-    *,
-    project_id: str,
-    state: Literal["open", "closed", "archived"] | None = "open",
-) -> list[AssignIssueResult]:
+async def list_issues(*, project_id: str, state: Literal["open", "closed", "archived"] | None = "open") -> list[Issue]:
     """List a project's issues.
     In a script: tools.tracker.list_issues"""
 

@@ -6,14 +6,15 @@ Spaces are left out only where that saves tokens: `:str` is one, and `: str` two
 import ast
 import inspect
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .annotations import TYPING_NAMES, Annotator, escape, quote
-from .interface import Argument, read_inputs, read_result
+from .interface import Argument, Inputs, read_inputs, read_result
 from .names import python_name, words
 from .stubs import parameter_list
-from .types import ANYTHING, Meaning, Members, Record, belongs, stated
+from .types import ANYTHING, Meaning, Members, Record, Scalar, belongs, records_in, stated
 
 if TYPE_CHECKING:
     from .tool import Tool
@@ -33,17 +34,44 @@ HOMES = {
 }
 
 
+class Detail(NamedTuple):
+    """How much of a tool to declare. None is no limit."""
+
+    field_notes: bool = True
+    argument_notes: bool = True
+    line_chars: int | None = None  # of the tool's description, and of each argument's
+    literals: int | None = None  # a longer list of values is shown as their type
+    records: int | None = None  # the outermost; the rest are shown as plain dicts
+
+
+WHOLE = Detail()
+
+
+def read_interface(tool: "Tool") -> tuple[Inputs, Meaning | None]:
+    return read_inputs(tool.input_schema), read_result(tool.output_schema)[1]
+
+
 class DeclarationWriter(Annotator):
     """Declares tools one after another. A type that two of them share is defined once."""
 
     indent = " "
 
-    def __init__(self, *, descriptions: bool, taken: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        *,
+        descriptions: bool,
+        taken: Iterable[str] = (),
+        read: Callable[["Tool"], tuple[Inputs, Meaning | None]] = read_interface,
+    ) -> None:
         super().__init__(taken)
+        self._read_interface = read
         self._descriptions = descriptions
+        self._detail = WHOLE
+        self._spelt_out: set[Record] | None = None
 
-    def declare(self, tool: "Tool") -> str:
+    def declare(self, tool: "Tool", detail: Detail = WHOLE) -> str:
         """The tool's function, after the types that it is the first to need."""
+        self._detail = detail
         defined = len(self.definitions)
         function = self.function(tool, tool.python_name)
         return "\n".join([*self.definitions[defined:], function])
@@ -52,11 +80,20 @@ class DeclarationWriter(Annotator):
         arguments, parameters, result = self._read(tool)
         lines = []
         if self._descriptions:
-            lines = [line.rstrip() for line in inspect.cleandoc(tool.description).splitlines() if line.strip()]
-            lines += (f"{key}: {note}" for key, argument in arguments.items() if (note := _note(argument.meaning)))
+            description = self._clipped(inspect.cleandoc(tool.description))
+            lines = [line.rstrip() for line in description.splitlines() if line.strip()]
+        if self._descriptions and self._detail.argument_notes:
+            notes = ((key, _note(argument.meaning)) for key, argument in arguments.items())
+            lines += (f"{key}: {self._clipped(note)}" for key, note in notes if note)
+        if self._detail != WHOLE:
+            lines.append(f"Shortened: help({tool.path}) has it all.")
         lines += self.remarks(tool)
         head = f"async def {name}{self.call(parameters, result)}:"
         return f"{head}\n{self.indent}{docstring(lines, self.indent)}" if lines else f"{head} ..."
+
+    def _clipped(self, text: str) -> str:
+        limit = self._detail.line_chars
+        return text if limit is None or len(text) <= limit else f"{text[:limit]}..."
 
     def signature(self, tool: "Tool") -> str:
         return tool.path + self.call(*self._read(tool)[1:])
@@ -64,9 +101,12 @@ class DeclarationWriter(Annotator):
     def _read(self, tool: "Tool") -> tuple[dict[str, Argument], list[str], str]:
         self.restart()
         self.names.taken.add(tool.python_name)
-        inputs = read_inputs(tool.input_schema)
+        inputs, result = self._read_interface(tool)
+        self._spelt_out = None
+        if self._detail.records is not None:
+            meanings = [result, *(argument.meaning for argument in inputs.arguments.values())]
+            self._spelt_out = set(islice(records_in(filter(None, meanings)), self._detail.records))
         parameters = parameter_list([self.parameter(*item) for item in inputs.arguments.items()], inputs)
-        result = read_result(tool.output_schema)[1]
         return inputs.arguments, parameters, "Text" if result is None else self.annotate(result, _result_hint(tool))
 
     def remarks(self, tool: "Tool") -> list[str]:
@@ -84,6 +124,16 @@ class DeclarationWriter(Annotator):
     def shown(self, members: Members) -> Members:
         return stated(members)
 
+    def scalars(self, scalars: list[Scalar]) -> list[str]:
+        if most := self._detail.literals:
+            scalars = [Scalar(scalar.kind) if len(scalar.values or ()) > most else scalar for scalar in scalars]
+        return super().scalars(scalars)
+
+    def record(self, record: Record, hint: str) -> str:
+        if record.fields and self._spelt_out is not None and record not in self._spelt_out:
+            return "dict[str, Any]"
+        return super().record(record, hint)
+
     def literal(self, values: list[str]) -> str:
         return f"Literal[{','.join(values)}]"
 
@@ -92,7 +142,7 @@ class DeclarationWriter(Annotator):
         rows = []
         for key, field in record.fields.items():
             text = self.inner(field.type, key)
-            note = _note(field.type.meaning) if self._descriptions else ""
+            note = _note(field.type.meaning) if self._descriptions and self._detail.field_notes else ""
             rows.append((key, f"NotRequired[{text}]" if total and not field.required else text, self._comment(note)))
         option = "" if total else ", total=False"
         remark = self._comment("other keys too" if record.others == "open" else "")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from .annotations import escape, quote
+from .brevity import declare_within
 from .catalog import Catalog, UnknownName, some
 from .declarations import DeclarationWriter
 from .groups import Group, also, group_tools
@@ -10,13 +11,16 @@ from .tool import Tool
 
 MAX_PAGE_TOOLS = 100
 _HELP_CHARS = 12_000  # well within a script's output
+_SEARCH_CHARS = 16_000
+_REPORT_CHARS = 8_000
 _SUMMARY_CHARS = 100
 
 
 def declarations(tools: Iterable[Tool], *, descriptions: bool = True) -> str:
     """Each tool once, under its path. A type that several of them share is defined once."""
-    writer = DeclarationWriter(descriptions=descriptions)
-    return "\n".join(f"# {tool.path}\n{writer.declare(tool)}" for tool in dict.fromkeys(tools))
+    unique = list(dict.fromkeys(tools))
+    declared = declare_within(unique, _REPORT_CHARS, descriptions=descriptions)
+    return "\n".join(f"# {tool.path}\n{text}" for tool, text in zip(unique, declared, strict=True))
 
 
 def declare_groups(groups: Iterable[Group]) -> Iterator[str]:
@@ -53,8 +57,8 @@ def search_page(catalog: Catalog, query: str, limit: int = 5, page: int = 1, des
             return f"No page {page} of tools matches {quote(query[:100])}."
         servers = some(catalog.server_names()) or "none"
         return f"No tool matches {quote(query[:100])}. Try other words, or help(tools.SERVER). Servers: {servers}."
-    writer = DeclarationWriter(descriptions=descriptions)
-    lines = [f"# {tool.path}{also(_other_accounts(catalog, tool))}\n{writer.declare(tool)}" for tool in found[:limit]]
+    declared = zip(found, declare_within(found[:limit], _SEARCH_CHARS, descriptions=descriptions), strict=False)
+    lines = [f"# {tool.path}{also(_other_accounts(catalog, tool))}\n{text}" for tool, text in declared]
     if len(found) > limit:
         lines.append(f"# More with page={page + 1}.")
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """JSON Schema to the type tree. Whatever is invalid, unknown or too large widens the type, and nothing else."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -87,6 +88,7 @@ class _Translator:
     def _read(self, schema: Schema, chain: int) -> Meaning:
         meaning = Meaning(
             ANYTHING,
+            name=_title(schema),
             description=_get(schema, "description", str),
             default=schema.get("default", NO_DEFAULT),
             rules=_rules(schema),
@@ -235,6 +237,12 @@ def _get(schema: Schema, keyword: str, kind: type) -> Any:
     """A keyword's value, or an empty one when it is absent or of the wrong kind."""
     value = schema.get(keyword)
     return value if isinstance(value, kind) else kind()
+
+
+def _title(schema: Schema) -> str:
+    """A record's title, if it is a class's name rather than a sentence or one made up from a function's."""
+    title = _get(schema, "title", str) if "properties" in schema else ""
+    return title if re.fullmatch(r"[A-Z][A-Za-z0-9]{1,39}", title) else ""
 
 
 def _rules(schema: Schema) -> Schema:

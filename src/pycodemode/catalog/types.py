@@ -6,7 +6,8 @@ a schema that refers to itself gives a cycle and no endless expansion.
 """
 
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -75,6 +76,7 @@ Members = tuple[Member, ...]
 
 NO_DEFAULT: Any = object()
 
+_ALTERNATIVES_AT_ONCE = 3
 _NUMBERS = ("int", "float")
 # The keywords that `Meaning.rules` keeps, and the kinds that each applies to.
 BOUNDS = {
@@ -112,6 +114,25 @@ ANYTHING: Members = (
 
 def has_fields(member: Member) -> bool:
     return isinstance(member, Record) and bool(member.fields)
+
+
+def records_in(meanings: Iterable[Meaning]) -> Iterator[Record]:
+    """The records with fields that these types hold, outermost first. A union's many alternatives count as deeper."""
+    waiting = deque(meaning.members for meaning in meanings)
+    seen: set[Member] = set()
+    while waiting:
+        members = [member for member in waiting.popleft() if not isinstance(member, Scalar) and member not in seen]
+        for member in members[:_ALTERNATIVES_AT_ONCE]:
+            seen.add(member)
+            if isinstance(member, Array):
+                inner = [member.item, *member.prefix]
+            else:
+                inner = [member.other, *(field.type for field in member.fields.values())]
+                if member.fields:
+                    yield member
+            waiting += (type_.members for type_ in inner if type_)
+        if len(members) > _ALTERNATIVES_AT_ONCE:
+            waiting.append(tuple(members))
 
 
 def is_anything(members: Members) -> bool:
