@@ -16,12 +16,22 @@ if TYPE_CHECKING:
     from pycodemode.frontends.agent import Agent as Agent
     from pycodemode.frontends.agent import ModelError as ModelError
     from pycodemode.frontends.agent import ScriptedModel as ScriptedModel
+    from pycodemode.frontends.blocking import BlockingCodeMode as BlockingCodeMode
+    from pycodemode.frontends.frameworks.langchain import langchain_tool as langchain_tool
+    from pycodemode.frontends.frameworks.openai_agents import openai_agents_tool as openai_agents_tool
+    from pycodemode.frontends.frameworks.pydantic_ai import pydantic_ai_tool as pydantic_ai_tool
+    from pycodemode.frontends.jupyter import load_ipython_extension as load_ipython_extension
+    from pycodemode.frontends.providers import AnthropicTool as AnthropicTool
+    from pycodemode.frontends.providers import GeminiTool as GeminiTool
+    from pycodemode.frontends.providers import OpenAIChatTool as OpenAIChatTool
+    from pycodemode.frontends.providers import OpenAIResponsesTool as OpenAIResponsesTool
     from pycodemode.host.codemode import CodeMode as CodeMode
     from pycodemode.host.result import Result as Result
     from pycodemode.host.session import Session as Session
     from pycodemode.limits import Limits as Limits
     from pycodemode.sources.base import Source as Source
     from pycodemode.sources.base import current_context as current_context
+    from pycodemode.sources.computer import Computer as Computer
     from pycodemode.sources.functions import Functions as Functions
     from pycodemode.sources.mcp import McpServer as McpServer
     from pycodemode.sources.openapi import OpenApi as OpenApi
@@ -29,16 +39,22 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Agent": "frontends.agent",
+    "AnthropicTool": "frontends.providers",
+    "BlockingCodeMode": "frontends.blocking",
     "Call": "bridge.calls",
     "CodeMode": "host.codemode",
     "CodeModeError": "errors",
+    "Computer": "sources.computer",
     "ConfigError": "errors",
     "Event": "bridge.events",
     "Functions": "sources.functions",
+    "GeminiTool": "frontends.providers",
     "Limits": "limits",
     "McpServer": "sources.mcp",
     "Media": "wire",
     "ModelError": "frontends.agent",
+    "OpenAIChatTool": "frontends.providers",
+    "OpenAIResponsesTool": "frontends.providers",
     "OpenApi": "sources.openapi",
     "Policy": "bridge.policy",
     "Question": "bridge.calls",
@@ -51,6 +67,10 @@ _HOMES = {
     "StateError": "errors",
     "Tool": "catalog.tool",
     "current_context": "sources.base",
+    "langchain_tool": "frontends.frameworks.langchain",
+    "load_ipython_extension": "frontends.jupyter",
+    "openai_agents_tool": "frontends.frameworks.openai_agents",
+    "pydantic_ai_tool": "frontends.frameworks.pydantic_ai",
 }
 
 if not TYPE_CHECKING:

@@ -1,0 +1,115 @@
+"""`exec` as a model sees it, whatever carries it there: its name, its arguments, and what a reply may hold."""
+
+import base64
+import json
+from collections.abc import Collection, Coroutine, Iterable, Mapping
+from typing import Any, TypeVar
+
+from pycodemode import ConfigError, Media, Result, Session
+from pycodemode.frontends.blocking import BlockingSession
+
+_T = TypeVar("_T")
+
+AnySession = Session | BlockingSession
+
+NAME = "exec"
+PDF_NAME = "result.pdf"
+# What OpenAI, Anthropic and Gemini all take in a tool's result.
+COMMON_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf")
+# A provider that refuses one medium refuses every later request of that conversation. These are the lowest limits
+# among the three, less what base64 adds: 5 MB for an image, and 20 MB for a request.
+MAX_IMAGE_BYTES = 3_750_000
+MAX_REPLY_MEDIA_BYTES = 14_000_000
+
+_USAGE = 'exec takes the script as a string, {"code": "..."}.'
+
+
+def parameters() -> dict[str, Any]:
+    """A new copy each time, since libraries edit the schemas that they are given."""
+    return {
+        "type": "object",
+        "properties": {"code": {"type": "string"}},
+        "required": ["code"],
+        "additionalProperties": False,
+    }
+
+
+def refusal(why: str) -> Result:
+    return Result("rejected", report=f"Nothing ran: {why}")
+
+
+class ExecTool:
+    """Runs a model's call in a session of either kind."""
+
+    def __init__(self, session: AnySession, media: Collection[str]) -> None:
+        if not isinstance(session, AnySession):
+            raise ConfigError(f"The tool takes a session, as from cm.session(), not {type(session).__name__}.")
+        self.session = session
+        self._media = frozenset([media] if isinstance(media, str) else media)
+
+    async def run(self, arguments: object) -> Result:
+        """`arguments` are as the model sent them, parsed or not. If they hold no script, the result says so."""
+        if isinstance(arguments, str):
+            try:
+                # Models write real line breaks inside the string, and there is one way to read them.
+                arguments = json.loads(arguments, strict=False)
+            except (ValueError, RecursionError):
+                return refusal(f"the arguments are not valid JSON, or were cut off. {_USAGE}")
+        if not isinstance(arguments, Mapping) or not isinstance(code := arguments.get("code"), str):
+            return refusal(_USAGE)
+        if isinstance(self.session, BlockingSession):
+            return await self.session.portal.run(self.session.inner.exec(code))
+        return await self.session.exec(code)
+
+    def wait(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """Block for one of this tool's coroutines."""
+        if isinstance(self.session, BlockingSession):
+            return self.session.wait(work)
+        work.close()
+        raise ConfigError("Calling the tool without await needs a session of a BlockingCodeMode.")
+
+    def blocks(self, result: Result | str) -> list[str | Media]:
+        """A result as it can be sent: media that cannot go are named, and text that stands together is one block."""
+        blocks: list[str | Media] = []
+        for block in self._sendable([result] if isinstance(result, str) else result.blocks):
+            if isinstance(block, str) and blocks and isinstance(last := blocks[-1], str):
+                blocks[-1] = last.removesuffix("\n") + "\n" + block
+            else:
+                blocks.append(block)
+        return blocks or ["(no output)"]
+
+    def _sendable(self, blocks: Iterable[str | Media]) -> Iterable[str | Media]:
+        room = MAX_REPLY_MEDIA_BYTES
+        for block in blocks:
+            if isinstance(block, str):
+                # Providers refuse a blank block, and a lone surrogate cannot be sent as UTF-8.
+                if block.strip():
+                    yield block.encode(errors="backslashreplace").decode()
+            elif block.mime_type not in self._media:
+                yield label(block, "not shown: a reply cannot carry this type")
+            elif len(block.data) > (min(room, MAX_IMAGE_BYTES) if is_image(block) else room):
+                yield label(block, "not shown: too large")
+            else:
+                room -= len(block.data)
+                yield block
+
+
+def only_text(blocks: list[str | Media]) -> str | None:
+    """The text of `ExecTool.blocks`, if they hold no media."""
+    return blocks[0] if len(blocks) == 1 and isinstance(blocks[0], str) else None
+
+
+def label(media: Media, remark: str) -> str:
+    return f"[{media.mime_type}, {len(media.data):,} bytes, {remark}]"
+
+
+def is_image(media: Media) -> bool:
+    return media.mime_type.startswith("image/")
+
+
+def encoded(media: Media) -> str:
+    return base64.b64encode(media.data).decode()
+
+
+def data_url(media: Media) -> str:
+    return f"data:{media.mime_type};base64,{encoded(media)}"

@@ -1,0 +1,56 @@
+"""A notebook's host: a blocking one on its own thread, or the user's asynchronous one on the kernel's loop."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from pycodemode import BlockingCodeMode, CodeMode, Session
+from pycodemode.catalog.catalog import Catalog
+
+_T = TypeVar("_T")
+
+# Runs a coroutine where the host lives.
+Reach = Callable[[Coroutine[Any, Any, Any]], Awaitable[Any]]
+
+
+class Notebook:
+    """`session` runs the `%%exec` cells. `approved` are the paths that direct calls may use for the session."""
+
+    def __init__(self, host: CodeMode | BlockingCodeMode, session_id: str | None = None, *, owned: bool) -> None:
+        self.host, self.owned = host, owned
+        self.approved: set[str] = set()
+        self.session = self.new_session(session_id)
+
+    @property
+    def is_async(self) -> bool:
+        return isinstance(self.host, CodeMode)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.host.catalog
+
+    def new_session(self, id: str | None = None) -> Session:
+        return self.host.session(id) if isinstance(self.host, CodeMode) else self.host.session(id).inner
+
+    async def reach(self, work: Coroutine[Any, Any, _T]) -> _T:
+        return await (work if isinstance(self.host, CodeMode) else self.host.portal.run(work))
+
+    def perform(self, steps: Callable[[Reach], Coroutine[Any, Any, _T]]) -> _T | Awaitable[_T]:
+        """Do a magic's work, or with an asynchronous host give it to the cell to await.
+
+        The steps stay on the kernel's thread either way, since only there can they display and ask.
+        """
+        if isinstance(host := self.host, CodeMode):
+            return steps(self.reach)
+
+        async def block(work: Coroutine[Any, Any, Any]) -> Any:
+            return host.wait(work)
+
+        try:
+            steps(block).send(None)  # nothing in it suspends, so this runs it to its end
+        except StopIteration as end:
+            value: _T = end.value
+        return value
+
+    def close(self) -> None:
+        if self.owned and isinstance(self.host, BlockingCodeMode):
+            self.host.close()
