@@ -12,7 +12,6 @@ from pycodemode.bridge.registry import Registry
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.catalog.catalog import Catalog
 from pycodemode.catalog.tool import Tool
-from pycodemode.sources.base import call_context
 
 
 class SharedAccess:
@@ -109,7 +108,6 @@ class Access:
 
     async def judge(self, call: Call, route: Route) -> Rule | None:
         """What the judges make of a call. Only the host's may allow, and never against a glob that asks."""
-        call_context.set(self.context)
         rules = [await _consult(judge, call) for judge in self.judges]
         if "deny" in rules:
             return "deny"

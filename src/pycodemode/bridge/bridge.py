@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.bridge.arguments import BadArguments
 from pycodemode.bridge.calls import Call, CallState, Decision
+from pycodemode.bridge.eager import Starter, Work
 from pycodemode.bridge.journal import RunLog
 from pycodemode.bridge.observed import Samples
 from pycodemode.bridge.outlet import Route
@@ -57,6 +59,13 @@ class Bridge:
         self._access, self._log, self._may_call, self._on_change = access, log, may_call, on_change
         self._storage = access.own.storage
         self._tasks: set[asyncio.Task[None]] = set()
+        self._starter = Starter()
+        self._context = Context()
+
+    def adopt_context(self) -> None:
+        """Calls arrive in the pipe's callback, but tools must see the context variables of whoever ran the script."""
+        self._context = copy_context()
+        self._context.run(call_context.set, self._access.context)
 
     def open(self, request: wire.Call, deliver: Deliver) -> Ticket:
         """Put a call on the record."""
@@ -65,11 +74,16 @@ class Bridge:
         self._log.arguments[call] = request.arguments
         return Ticket(request, call, deliver)
 
-    def submit(self, ticket: Ticket) -> None:
-        """Take a call all the way. Its outcome goes to `ticket.deliver`, perhaps at once."""
+    def submit(self, ticket: Ticket, *, more: bool = False) -> None:
+        """Take a call all the way. Its outcome goes to `ticket.deliver`, perhaps at once.
+
+        `more` says that other calls have arrived with it.
+        """
         rule = self.admit(ticket)
         if rule == "allow" and not self._access.judges:
-            self._dispatch(ticket, "allowed" if ticket.call.may_write else "read")
+            # Writes that wait for the loop's next turn share one commit to the log.
+            at_once = not (ticket.call.may_write and (more or self.active))
+            self._dispatch(ticket, "allowed" if ticket.call.may_write else "read", at_once=at_once)
         elif rule is not None:
             self.active[ticket] = None
             self._spawn(ticket, self._deliberate(ticket, rule))
@@ -162,8 +176,11 @@ class Bridge:
         self._log.report("call_ended", call)
         self._on_change()
 
-    def _spawn(self, ticket: Ticket, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = ticket.task = asyncio.create_task(work)
+    def _spawn(self, ticket: Ticket, work: Work) -> asyncio.Task[None]:
+        return self._keep(ticket, asyncio.create_task(work, context=self._context.copy()))
+
+    def _keep(self, ticket: Ticket, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        ticket.task = task
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -199,33 +216,44 @@ class Bridge:
         except StateError:
             return False
 
-    def _dispatch(self, ticket: Ticket, decision: str) -> None:
-        assert ticket.route is not None
+    def _dispatch(self, ticket: Ticket, decision: str, *, at_once: bool = False) -> None:
+        route = ticket.route
+        assert route is not None
         ticket.call.decision, ticket.call.state, ticket.task = decision, "not_sent", None
         self.active[ticket] = None
-        ticket.route.outlet.when_free(partial(self._start, ticket, ticket.route))
+        if not route.outlet.take_slot():
+            route.outlet.queue.append(partial(self._start, ticket, route))
+        elif not self._start(ticket, route, at_once):
+            route.outlet.release()
 
-    def _start(self, ticket: Ticket, route: Route) -> bool:
+    def _start(self, ticket: Ticket, route: Route, at_once: bool = False) -> bool:
+        """Gives whether the call still needs its slot."""
         if ticket.ended:
             return False
-        # Noted now, so that one commit covers all the calls that start together.
         ticket.call.state, ticket.call.time = "uncertain", time.time()
         self._log.note(ticket.call)
-        self._spawn(ticket, self._send(ticket, route)).add_done_callback(lambda _: route.outlet.release())
+        if ticket.call.may_write:
+            self._log.about_to_write.add(ticket.call)
+        if not at_once:
+            task = self._spawn(ticket, self._send(ticket, route))
+        elif unfinished := self._starter.start(self._send(ticket, route), self._context.copy()):
+            task = self._keep(ticket, unfinished)
+        else:
+            return False
+        task.add_done_callback(lambda _: route.outlet.release())
         return True
 
     async def _send(self, ticket: Ticket, route: Route) -> None:
         call, source = ticket.call, route.outlet.source
         if call.may_write:
             try:
-                await self._log.write_ahead()
+                await self._log.write_ahead(call)
             except StateError as error:
                 return self.end(ticket, "not_sent", f"it could not be logged first. {error}")
         if obstacle := self._may_call() or (route.outlet.removed and "its source has been removed"):
             return self.end(ticket, "not_sent", obstacle)
         ticket.sent, ticket.deadline = True, time.monotonic() + source.timeout
         self._log.report("call_started", call)
-        call_context.set(self._access.context)
         try:
             try:
                 result = await source.call_for_bridge(route.tool.name, call.arguments)

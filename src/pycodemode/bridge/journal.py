@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
+from itertools import islice
 from typing import Any
 
 from pycodemode.bridge.calls import Call
@@ -17,6 +18,7 @@ from pycodemode.state import Lease, LogEntry
 logger = logging.getLogger("pycodemode")
 
 BATCH_SECONDS = 0.25
+STEP_ROWS = 200
 MAX_CODE_CHARS = 20_000
 MAX_ARGUMENT_BYTES = 2_000
 MAX_ERROR_CHARS = 500
@@ -37,30 +39,52 @@ class Journal:
         if self._batch is None:
             self._batch = asyncio.create_task(self._write_batches())
 
-    async def write(self, logs: Iterable["RunLog"], lease: Lease | None = None, *, durable: bool = False) -> None:
+    async def write(self, log: "RunLog") -> None:
         async with self._writing:
-            taken = [(log, changes) for log in logs if (changes := log.take_changes())]
-            if not taken:
-                return
-            entries = [log.entry(call) for log, changes in taken for call in changes]
-            try:
-                await self._storage.run(self._storage.state.log.write, entries, lease=lease, durable=durable)
-            except BaseException:
-                for log, changes in taken:
-                    log.note(*changes)
-                raise
+            await self._write([(log, log.take_changes(log.unwritten))], None, durable=False)
+
+    async def write_ahead(self, log: "RunLog", call: Call, lease: Lease | None) -> None:
+        """Commit this call's row, and those of the writes that start with it."""
+        async with self._writing:
+            if call in log.about_to_write:
+                starting = set(log.about_to_write)
+                # A batch may have taken their rows, but it is neither durable nor fenced.
+                changes = log.take_changes(STEP_ROWS)
+                await self._write([(log, [*changes, *starting.difference(changes)])], lease, durable=True)
+                log.about_to_write -= starting
 
     async def flush(self) -> None:
-        logs, self._changed = self._changed, {}
         try:
-            await self.write(logs)
+            # In steps, so that a script with thousands of calls does not hold up the other sessions.
+            for _ in range(1 + sum(log.unwritten for log in self._changed) // STEP_ROWS):
+                await self._write_step()
+                await asyncio.sleep(0)
         except StateError as error:
             logger.warning("The log could not be written: %s", error)
             for log in list(self._changed)[:-MAX_WAITING_SCRIPTS]:
                 del self._changed[log]
-        except asyncio.CancelledError:
-            self._changed |= logs
-            raise
+
+    async def _write_step(self) -> None:
+        async with self._writing:
+            taken, room = [], STEP_ROWS
+            while self._changed and room:
+                log = next(iter(self._changed))
+                changes = log.take_changes(room)
+                taken.append((log, changes))
+                room -= len(changes)
+                if not log.unwritten:
+                    del self._changed[log]
+            await self._write(taken, None, durable=False)
+
+    async def _write(self, taken: list[tuple["RunLog", list[Call | None]]], lease: Lease | None, durable: bool) -> None:
+        if entries := [log.entry(call) for log, changes in taken for call in changes]:
+            try:
+                await self._storage.run(self._storage.state.log.write, entries, lease=lease, durable=durable)
+            except BaseException:
+                for log, changes in taken:
+                    for call in changes:
+                        log.note(call)
+                raise
 
     async def aclose(self) -> None:
         await self.flush()
@@ -85,6 +109,7 @@ class RunLog:
         self.time = time.time()
         self.status, self.error, self.seconds = "running", "", 0.0
         self.arguments: dict[Call, bytes] = {}  # as the script gave them
+        self.about_to_write: set[Call] = set()
         self.wrote = False
         self._journal, self._redactor = journal, redactor
         self._who = "" if context is None else redactor.text(str(context))[:MAX_ERROR_CHARS]
@@ -103,12 +128,11 @@ class RunLog:
         self.report("script_ended", None)
         self._listeners, self._fence = [], None
 
-    def note(self, *calls: Call | None) -> None:
-        """These rows have changed. None is the script's own."""
+    def note(self, call: Call | None) -> None:
+        """This row has changed. None is the script's own."""
         if not self._changes:
             self._journal.changed(self)
-        for call in calls:
-            self._changes[call] = None
+        self._changes[call] = None
 
     def report(self, kind: EventKind, call: Call | None) -> None:
         self.note(call)
@@ -119,16 +143,23 @@ class RunLog:
             except Exception:
                 logger.exception("An event callback failed")
 
-    async def write_ahead(self) -> None:
-        """Make all that has been noted durable. Raises `StateError`, and then nothing may be sent."""
-        self.wrote = True
-        await self._journal.write([self], await self._fence(self.run) if self._fence else None, durable=True)
+    async def write_ahead(self, call: Call) -> None:
+        """Make the row of a call in `about_to_write` durable. Raises `StateError`, and then it may not be sent."""
+        if call in self.about_to_write:
+            self.wrote = True
+            await self._journal.write_ahead(self, call, await self._fence(self.run) if self._fence else None)
 
     async def flush(self) -> None:
-        await self._journal.write([self])
+        await self._journal.write(self)
 
-    def take_changes(self) -> dict[Call | None, None]:
-        changes, self._changes = self._changes, {}
+    @property
+    def unwritten(self) -> int:
+        return len(self._changes)
+
+    def take_changes(self, most: int) -> list[Call | None]:
+        changes = list(islice(self._changes, most))
+        for call in changes:
+            del self._changes[call]
         return changes
 
     def entry(self, call: Call | None) -> LogEntry:
@@ -144,7 +175,9 @@ class RunLog:
         )  # fmt: skip
 
     def _detail(self, call: Call) -> str:
-        data = self._redactor.binary(self.arguments[call])
+        data = self.arguments[call]
+        if self._redactor.occurs_in(data):
+            data = self._redactor.text(data.decode(errors="replace")).encode()
         text = data[:MAX_ARGUMENT_BYTES].decode(errors="replace")
         return text if len(data) <= MAX_ARGUMENT_BYTES else f"{text}… ({len(data):,} bytes)"
 

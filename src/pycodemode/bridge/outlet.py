@@ -51,7 +51,8 @@ class Outlet:
         self.shapes: dict[str, bytes] = {}  # by the key of a tool
         self._routes: dict[Tool, Route] = {}
         self._running = 0
-        self._queue: deque[Callable[[], bool]] = deque()
+        # Each is called with a freed slot, and gives whether it keeps it until `release`.
+        self.queue: deque[Callable[[], bool]] = deque()
 
     @property
     def label(self) -> str:
@@ -74,16 +75,15 @@ class Outlet:
             self._routes[tool] = Route(tool, self)
         return self._routes[tool]
 
-    def when_free(self, start: Callable[[], bool]) -> None:
-        """Call `start` once there is a free slot. It keeps the slot, until `release`, by returning True."""
+    def take_slot(self) -> bool:
         if self._running >= self.source.max_concurrent:
-            self._queue.append(start)
-        elif start():
-            self._running += 1
+            return False
+        self._running += 1
+        return True
 
     def release(self) -> None:
-        while self._queue:
-            if self._queue.popleft()():
+        while self.queue:
+            if self.queue.popleft()():
                 return
         self._running -= 1
 

@@ -87,7 +87,7 @@ class Runner:
         turn = self._turn = Turn(listener, self._services.limits.wall_seconds)
         outcome: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         self._services.active.add(self)
-        self._services.spawn(self._work(work, turn, outcome))
+        self._services.start_now(self._work(work, turn, outcome))
         try:
             return await outcome
         except asyncio.CancelledError:
@@ -228,6 +228,7 @@ class Runner:
         turn.check_cancelled()
         turn.run = run
         self.workspace.starting(run)
+        run.bridge.adopt_context()
         run.log.started(turn.listener, self.shelf.fence)
 
     async def _drive(self, run: Run, turn: Turn) -> Result:

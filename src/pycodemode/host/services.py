@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Coroutine, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pycodemode.bridge.access import SharedAccess
 from pycodemode.bridge.calls import Approver
+from pycodemode.bridge.eager import Starter, Work
 from pycodemode.bridge.journal import Journal
 from pycodemode.bridge.policy import Globs
 from pycodemode.bridge.storage import Storage
@@ -39,6 +41,7 @@ class Services:
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     active: set[Resident] = field(default_factory=set)  # in a turn, or holding a lease
     customised: set[Resident] = field(default_factory=set)  # with sources, a policy or a context to remember
+    starter: Starter = field(default_factory=Starter)
     loop: asyncio.AbstractEventLoop | None = None
     closed: bool = False
 
@@ -54,7 +57,13 @@ class Services:
 
     def spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
         """Run in the background. Closing the host waits for it."""
-        task = asyncio.create_task(work)
+        return self._keep(asyncio.create_task(work))
+
+    def start_now(self, work: Work) -> None:
+        if task := self.starter.start(work, copy_context()):
+            self._keep(task)
+
+    def _keep(self, task: asyncio.Task[_T]) -> asyncio.Task[_T]:
         self.tasks.add(task)
         task.add_done_callback(self._finished)
         return task

@@ -6,6 +6,7 @@ It uses the socket directly: asyncio's transports cannot pass a descriptor, and 
 import asyncio
 import contextlib
 import os
+import select
 import socket
 import struct
 from collections import deque
@@ -13,12 +14,14 @@ from collections.abc import Callable
 from time import monotonic
 
 from pycodemode import wire
+from pycodemode.worker.spin import spin
 
 NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # an application may have made SIGPIPE fatal again
 
 _READ_BYTES = 120 * 2**10  # above 128 kB, malloc would map and unmap the buffer for each read
 _SEND_BUFFER_BYTES = 2**20
 _TURN_SECONDS = 0.005  # how long one worker's messages may hold the loop
+_STREAK_SECONDS = 0.001
 _MAX_UNSENT_DESCRIPTORS = 8
 _ENTRY_BYTES = 512  # the cost of keeping one write waiting, beyond its data
 
@@ -41,8 +44,11 @@ class Pipe:
         self._socket.setblocking(False)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
         self._open = True
+        self._has_written = False
+        self._readable = select.poll()
+        self._readable.register(descriptor, select.POLLIN)
         self._frames = wire.FrameReader(wire.HOST_DECODER)
-        self._undelivered: deque[wire.FromWorker] = deque()
+        self.undelivered: deque[wire.FromWorker] = deque()
         self._held = bytearray()
         self._unsent: deque[tuple[memoryview, int | None]] = deque()
         self._unsent_bytes = 0
@@ -72,7 +78,7 @@ class Pipe:
         self._loop.remove_reader(self._descriptor)
         self._drop_unsent()
         self._socket.close()
-        self._undelivered.clear()
+        self.undelivered.clear()
         self._held = bytearray()
         del self._frames
 
@@ -80,7 +86,7 @@ class Pipe:
         data = self._held
         if not data:
             return
-        self._held = bytearray()
+        self._held, self._has_written = bytearray(), True
         sent = 0
         if not self._unsent:
             sent = self._write(data, fd)
@@ -139,8 +145,15 @@ class Pipe:
                 os.close(fd)
 
     def _read(self) -> None:
-        if self._undelivered:
-            return
+        """A worker that was answered at once is likely to call again at once, and is quicker to wait for here."""
+        deadline = monotonic() + _STREAK_SECONDS
+        while not self.undelivered:
+            self._has_written = False
+            self._read_once()
+            if not (self._has_written and self._open and monotonic() < deadline and spin(self._readable)):
+                return
+
+    def _read_once(self) -> None:
         try:
             data = self._socket.recv(_READ_BYTES)
         except BlockingIOError:
@@ -151,14 +164,14 @@ class Pipe:
             self._end(None)
             return
         try:
-            self._undelivered += self._frames.feed(data)
+            self.undelivered += self._frames.feed(data)
         except (wire.WireError, MemoryError):
             self._end("sent something that is no message")
             return
         self._deliver()
 
     def _deliver(self) -> None:
-        undelivered = self._undelivered
+        undelivered = self.undelivered
         deadline = monotonic() + _TURN_SECONDS
         try:
             while undelivered:

@@ -52,7 +52,7 @@ class Connection:
 
 
 def _stored(values: Sequence[object]) -> list[object]:
-    return [escape(value) if isinstance(value, str) else value for value in values]
+    return [escape(v) if isinstance(v, str) and (not v.isascii() or "\0" in v) else v for v in values]
 
 
 class Database(ABC):

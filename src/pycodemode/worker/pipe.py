@@ -1,6 +1,6 @@
 """The worker's end of the pipe: sends messages, and sorts those that arrive.
 
-Any thread may wait. One of them reads on behalf of all, and a lone thread blocks in the read itself.
+Any thread may wait. One of them reads on behalf of all.
 """
 
 import _thread
@@ -16,6 +16,7 @@ from typing import Any
 
 from pycodemode import wire
 from pycodemode.worker.guard import guard
+from pycodemode.worker.spin import spin
 
 UNINTERRUPTIBLE = True
 
@@ -83,11 +84,14 @@ class Pipe:
 
     def wait(self, seconds: float | None, is_over: Callable[[], object]) -> None:
         """Wait for messages or a `wake`, unless `is_over` says that another thread has already brought them."""
+        expects_answer = bool(self._outgoing)
         self.flush()
         if other_threads():
             self._wait_among_threads(seconds, is_over)
         elif not is_over():
-            self._read(seconds)
+            answered = expects_answer and seconds != 0 and self._bell is None and spin(self._readable)
+            # Waiting in `poll` rather than the read spares a wake-up each time that the host takes what we sent.
+            self._read(None if answered else _LONGEST_POLL_MS if seconds is None else seconds)
 
     def wake(self) -> None:
         """End every thread's wait."""
