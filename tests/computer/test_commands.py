@@ -85,7 +85,7 @@ async def test_ordinary_work_runs(session, folder):
         "sleep 99 & kill $!; timeout 0.05 sleep 99; test $? = 124",
         "cat <(echo x) > $(mktemp) && echo x > /dev/stderr && echo x > /dev/null",
         f"{GIT} && git add -A && git commit -qm one && git checkout -qb two && git clone -q . copy && mv copy moved",
-        "rm -rf moved && python -m pytest -q -p no:cacheprovider --disable-plugin-autoload",
+        f"rm -rf moved && {sys.executable} -m pytest -q -p no:cacheprovider --disable-plugin-autoload",
     ):
         status, said = await shell(session, command)
         assert status == 0, (command, said)
@@ -227,7 +227,7 @@ async def main():
         print((await cm.session().exec("import os; open('file', 'w').close(); os.system('touch ran')")).text)
 asyncio.run(main())
 """
-    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests/sandbox"), str(ROOT / "src")])}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests/sandbox"), *sys.path])}
     assert reason in subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=env, text=True)
     assert sorted(os.listdir(folder)) == ["file", "state"]
 

@@ -187,7 +187,7 @@ def test_a_computer_lifts_the_refusal_of_files_and_no_other(tmp_path, monkeypatc
     )
     assert session.run(code) == "(True, True, ['a'])\n"
     assert session.language.namespace["subprocess"] is subprocess
-    assert len(session.faults("import socket\nos.environ")) == 2
+    assert len(session.faults("import socket\nos.getenv")) == 2
 
 
 def test_ordinary_code_compiles_to_the_same_instructions_as_in_cpython():
