@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-import peers  # noqa: E402
-import report  # noqa: E402
-from match import Failed, Match  # noqa: E402
-from rows import ROWS  # noqa: E402
+import peers
+import report
+from match import Failed, Match
+from rows import ROWS
 
 
 def arguments():

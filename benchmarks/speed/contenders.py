@@ -6,6 +6,7 @@ A contender is an async context manager that takes a number of tools and gives `
 
 import ast
 import asyncio
+import os
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
@@ -93,7 +94,9 @@ async def library_to_server(count):
     from pycodemode import CodeMode, McpServer
 
     async with CodeMode() as cm:
-        await cm.add("work", McpServer(command=sys.executable, args=server_arguments("plain", count)))
+        await cm.add(
+            "work", McpServer(command=sys.executable, args=server_arguments("plain", count), env=toolbox.FOR_PYDANTIC)
+        )
         yield sessions_of(cm)
 
 
@@ -113,11 +116,10 @@ def server_arguments(kind, count):
 
 @asynccontextmanager
 async def stdio_client(kind, count):
-    import os
-
     from mcp import Client, StdioServerParameters
 
-    server = StdioServerParameters(command=sys.executable, args=server_arguments(kind, count), env=dict(os.environ))
+    variables = os.environ | ({} if kind == "pycodemode" else toolbox.FOR_PYDANTIC)
+    server = StdioServerParameters(command=sys.executable, args=server_arguments(kind, count), env=variables)
     async with Client(server) as client:
         await client.list_tools()
         yield client

@@ -10,6 +10,7 @@ from statistics import median
 
 import peers
 import scripts
+import toolbox
 from common import over_tree, pss_mb, with_bytecode
 
 PATIENCE_SECONDS = 180
@@ -29,7 +30,8 @@ class Remote:
         self.name = name
         command = [peers.python_for(name), Path(__file__).with_name("player.py"), name, str(tools)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(command, env=with_bytecode(PYCODEMODE_STATE=state), text=True, **pipes)
+        variables = with_bytecode(PYCODEMODE_STATE=state, **(toolbox.FOR_PYDANTIC if name == "harness" else {}))
+        self.process = subprocess.Popen(command, env=variables, text=True, **pipes)
 
     def __enter__(self):
         return self

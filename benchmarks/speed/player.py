@@ -6,6 +6,7 @@ The event loop keeps running in between, as an application's would.
 
 import asyncio
 import json
+import os
 import sys
 from contextlib import AsyncExitStack
 from time import perf_counter
@@ -83,3 +84,4 @@ async def main(name, count):
 
 if __name__ == "__main__":
     asyncio.run(main(*sys.argv[1:]))
+    os._exit(0)  # Monty's threads can crash the interpreter's own shutdown

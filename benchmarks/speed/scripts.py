@@ -25,7 +25,7 @@ people = [{"id": i, "city": f"city{i * 7919 % 500}", "score": (i * 31 + $n) % 10
 scores = {}
 for person in people:
     scores.setdefault(person["city"], []).append(person["score"])
-ranking = sorted(people, key=lambda person: (-person["score"], person["id"]))
+ranking = sorted(people, key=lambda person: (person["score"], person["id"]), reverse=True)
 dumped = json.dumps(ranking[:20000])
 def steps(number):
     taken = 0

@@ -1,7 +1,13 @@
 """The tools that every contender is given: ten of a tracker and a shop, padded to any number."""
 
+import os
 from functools import cache
-from typing import Any, Literal, TypedDict
+from importlib import import_module
+from typing import Any, Literal
+
+# The environment of a process that describes the tools with Pydantic, which refuses typing's TypedDict on Python 3.11.
+FOR_PYDANTIC = {"TOOLBOX_TYPING": "typing_extensions"}
+TypedDict = import_module(os.environ.get("TOOLBOX_TYPING", "typing")).TypedDict
 
 
 class Issue(TypedDict):
@@ -160,7 +166,7 @@ def stubs(count):
 
 
 def _padding(number):
-    record = TypedDict(f"Record{number}", {"id": int, f"field{number}": str})  # noqa: UP013
+    record = TypedDict(f"Record{number}", {"id": int, f"field{number}": str})
 
     async def tool(*, record_id: int, fields: list[str] | None = None) -> record:
         return {"id": record_id, f"field{number}": "value"}
