@@ -84,9 +84,10 @@ async def test_a_dead_template_or_spare_is_replaced():
         peer = await Peer.of(pool)
         template = psutil.Process(peer.worker.pid).parent()
         await until(lambda: len(pool._spares) >= 8)
-        for spare in list(pool._spares):
+        killed = list(pool._spares)
+        for spare in killed:
             os.kill(spare.pid, signal.SIGKILL)
-        await until(lambda: not any(spare.alive for spare in pool._spares))
+        await until(lambda: not any(spare.alive for spare in killed))
         assert await (await Peer.of(pool)).value("result = 1") == 1
         template.kill()
         assert await peer.next() == "ended with the process that had started it"
