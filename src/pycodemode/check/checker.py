@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import site
 import socket
 import subprocess
 import sys
@@ -263,6 +264,7 @@ class _Process:
 def _command(descriptor: int) -> list[str]:
     """Isolated mode, with the host's libraries but not its current folder or its program's."""
     own = {os.getcwd(), os.path.dirname(os.path.abspath(sys.argv[0]))} if sys.argv else {os.getcwd()}
+    own -= {*site.getsitepackages(), site.getusersitepackages()}  # where a program such as Jupyter's launcher lives
     libraries = [folder for folder in sys.path if os.path.isabs(folder) and folder not in own]
     package = Path(__file__).parent.parent
     options = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
