@@ -2,8 +2,12 @@
 
 import asyncio
 import itertools
+import json
+import os
+import sys
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 import httpx2
 from mcp import Client, types
@@ -85,9 +89,10 @@ class Replica:
         return self
 
     async def __aexit__(self, *_):
-        if not self._serving.cancel():
-            self._serving.result()
+        self._serving.cancel()
         await asyncio.wait([self._serving])
+        if not self._serving.cancelled():
+            self._serving.result()
 
 
 class RoundRobin(httpx2.AsyncHTTPTransport):
@@ -156,3 +161,34 @@ async def connected(target, era, answers=None):
         user.client = await stack.enter_async_context(Client(target, mode=ERAS[era], **options))
         assert (user.client.protocol_version >= "2026") == (era == "new")
         yield user
+
+
+SERVE = [sys.executable, "-m", "pycodemode", "serve"]
+
+
+def ledger_server(ledger, gate=None):
+    script = Path(__file__).with_name("backend.py")
+    return {"command": sys.executable, "args": [str(path) for path in (script, ledger, gate) if path]}
+
+
+def write_config(folder, **servers):
+    path = folder / "mcp.json"
+    path.write_text(json.dumps({"mcpServers": servers}), encoding="utf-8")
+    return str(path)
+
+
+@asynccontextmanager
+async def serving(*options, env=None):
+    """`pycodemode serve --http` in a process of its own, which gains `port`."""
+    environment = {**os.environ, **(env or {})}
+    command = [*SERVE, "--http", "--port", "0", *options]
+    process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, env=environment)
+    try:
+        line = (await process.stderr.readline()).decode()
+        assert line.startswith("Serving on http://127.0.0.1:"), line + (await process.stderr.read()).decode()
+        process.port = int(line.rpartition(":")[2].partition("/")[0])
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 from contextlib import AsyncExitStack
 
 import pytest
@@ -88,6 +89,13 @@ async def test_bad_arguments_run_nothing(connect, office):
         with pytest.raises(MCPError, match="Unknown tool 'send'"):
             await user.client.call_tool("send", {"text": "a"})
         assert office.sent == []
+
+
+async def test_text_that_is_not_valid_unicode_does_not_break_the_connection(connect, office):
+    async with connect([YES], wait=SOON) as user:
+        await user.exec("print('a\\ud800b')\nawait tools.office.get_when_open(gate='g')\nraise ValueError('c\\udfffd')")
+        office.gates["g"].set()
+        assert re.search("a.+b\n.*ValueError: c.+d", await user.finish(""), re.DOTALL)
 
 
 async def test_media_passes_through_in_order(connect):

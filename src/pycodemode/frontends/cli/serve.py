@@ -6,7 +6,9 @@ import math
 import os
 import signal
 import sys
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 from pycodemode import CodeMode, ConfigError
 from pycodemode.frontends.cli import options
@@ -50,8 +52,13 @@ async def run(args: argparse.Namespace) -> int:
     from pycodemode.frontends.server import ask_client
 
     # The handshake waits for no server.
-    cm = options.host(args, elicit=ask_client, start_seconds=0, **_given(max_workers=args.workers))
-    serving = asyncio.create_task(_over_http(cm, args) if args.http else _over_stdio(cm, args))
+    async with options.host(args, elicit=ask_client, start_seconds=0, **_given(max_workers=args.workers)) as cm:
+        await _until_signalled(_over_http(cm, args) if args.http else _over_stdio(cm, args))
+    return 0
+
+
+async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    serving = asyncio.create_task(work)
 
     def stop() -> None:
         serving.cancel()
@@ -62,16 +69,13 @@ async def run(args: argparse.Namespace) -> int:
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     await asyncio.wait([serving])
-    await cm.aclose()
     if not serving.cancelled():
         serving.result()
-    return 0
 
 
 async def _over_stdio(cm: CodeMode, args: argparse.Namespace) -> None:
     from pycodemode.frontends.server import serve_stdio
 
-    await cm.start()
     if sys.stdin.isatty():
         _say("Waiting for an MCP client on standard input. Put this command in a client's config, or add --http.")
     await serve_stdio(cm, **_given(wait_seconds=args.wait))
@@ -113,7 +117,7 @@ def _read_tokens(file: str) -> str | dict[str, str]:
     return {words[0]: words[1] for words in lines}
 
 
-def _given(**values: float | None) -> dict[str, float]:
+def _given(**values: float | None) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -31,6 +31,7 @@ LAST_REPLY_SECONDS = 2.0
 class HttpApp:
     """Serves a host, which it starts and closes with its lifespan. When mounted in another app, enter `running()`.
 
+    `setup` is awaited once the host has started, to add sources.
     `tokens` is one token, callers' names with their tokens, or an async function from a token to its caller's name.
     With none, one is made and written to `serve-token` in the state folder.
     `hosts` and `origins` add to loopback's, which are the only `Host` and `Origin` headers otherwise accepted.
@@ -40,13 +41,14 @@ class HttpApp:
         self,
         cm: CodeMode,
         *,
+        setup: Callable[[CodeMode], Awaitable[object]] | None = None,
         tokens: Tokens | None = None,
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
         wait_seconds: float = WAIT_SECONDS,
         drain_seconds: float = DRAIN_SECONDS,
     ) -> None:
-        self._cm, self._guard, self._drain_seconds = cm, Guard(hosts, origins), drain_seconds
+        self._cm, self._setup, self._guard, self._drain_seconds = cm, setup, Guard(hosts, origins), drain_seconds
         self._authenticate = None if tokens is None else authenticator(tokens)
         self._desk = HandleDesk(cm)
         self._server = ExecTool(cm, self._desk, wait_seconds).server(lambda _: nullcontext())
@@ -63,6 +65,8 @@ class HttpApp:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with self._cm as cm:
+            if self._setup is not None:
+                await self._setup(cm)
             self._authenticate = self._authenticate or authenticator(await generated_token(cm))
             seal = self._desk.seal = Seal((await shared_secret(cm, "seal")).encode())
             async with self._new_era.run():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from pycodemode import CodeMode, StateError
-from pycodemode.frontends.server.job import Caller, Job, new_id
+from pycodemode.frontends.server.job import STOPPING, Caller, Job, new_id
 from pycodemode.frontends.server.parking import Parked, Parking, delays
 from pycodemode.frontends.server.replies import Ask, Json, Reply, decision_of, joined, refusal
 from pycodemode.frontends.server.visit import PROGRESS_SECONDS, Visit
@@ -25,7 +25,6 @@ LOST = "The server that was running the script stopped, so its result is lost. C
 CANNOT_ASK = "A tool's server had a question for the user. It was declined, since this client cannot show it."
 STALE_ANSWER = "The user's answer came when its question was no longer open, so it was not used."
 ASK_AGAIN = "Calling exec with empty code now asks the user."
-STOPPING = "Nothing ran: the server is stopping. Call again."
 
 
 class Conversation:
@@ -35,7 +34,7 @@ class Conversation:
         self._cm, self._caller = cm, Caller(caller)
         self.session = cm.session(name, context=self._caller)
         self._parking = Parking(cm, self.session.id, shared=name is not None)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[asyncio.Task[Any], Job | None] = {}
         self._closed = False
 
     @property
@@ -81,6 +80,8 @@ class Conversation:
     async def aclose(self) -> None:
         """Stop any script, whose reply then says which calls it made, and give the session up."""
         self._closed = True
+        for job in filter(None, self._tasks.values()):
+            job.withdraw()
         try:
             await self.session.close()
         except StateError as error:
@@ -119,7 +120,7 @@ class Conversation:
     async def _run(self, code: str, visit: Visit) -> Reply | None:
         """None if the script had to be parked."""
         job = Job(self.session, self._caller, code)
-        self._watch(job.task)
+        self._watch(job.task, job)
         try:
             while not (job.task.done() or job.question or visit.seconds_left <= 0):
                 await job.wait(min(PROGRESS_SECONDS[0], visit.seconds_left))
@@ -130,7 +131,7 @@ class Conversation:
                 self._spawn(self._parking.keep(job, asyncio.Event()))
             raise
         if job.task.done():
-            return job.task.result()
+            return job.reply
         shown = asyncio.Event()
         self._spawn(self._parking.keep(job, shown))
         await shown.wait()
@@ -164,6 +165,6 @@ class Conversation:
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._watch(asyncio.create_task(work))
 
-    def _watch(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _watch(self, task: asyncio.Task[Any], job: Job | None = None) -> None:
+        self._tasks[task] = job
+        task.add_done_callback(self._tasks.pop)

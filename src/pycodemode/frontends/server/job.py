@@ -11,6 +11,8 @@ from pycodemode.frontends.server.replies import Ask, Json, Reply, refusal, reply
 
 logger = logging.getLogger("pycodemode")
 
+STOPPING = "Nothing ran: the server is stopping. Call again."
+
 _RELAYED_KEYS = ("mode", "requestedSchema", "url")
 
 
@@ -30,11 +32,19 @@ class Job:
         self.id = new_id()
         self.changed = asyncio.Event()  # it has ended, or has a question
         self.calls_ended = 0
+        self.withdrawn = False
         self._caller, self._started = caller, False
         self._waiting_for: Counter[str] = Counter()
         self._sent: set[int] = set()
         self._questions: dict[str, tuple[Ask, asyncio.Future[Json]]] = {}
         self.task = asyncio.create_task(self._run(session, code))
+
+    @property
+    def reply(self) -> Reply | None:
+        """Once it has ended. None if it was cancelled, which the host reports with the next script."""
+        if self.task.cancelled():
+            return refusal(STOPPING) if self.withdrawn else None
+        return self.task.result()
 
     @property
     def progress(self) -> str:
@@ -50,6 +60,10 @@ class Job:
     def answer(self, id: str, answer: Json) -> None:
         if id in self._questions and not (future := self._questions[id][1]).done():
             future.set_result(answer)
+
+    def withdraw(self) -> None:
+        """End it if it is still waiting for its turn."""
+        self.withdrawn = not self._started and self.task.cancel()
 
     async def wait(self, seconds: float) -> None:
         """Until it changes, or for so long."""

@@ -53,5 +53,8 @@ async def serve_http(app: HttpApp, listener: socket.socket, started: Callable[[]
         finally:
             server.should_exit = True
             await app.drain()
+            # Whoever is still connected waits for a person, or for a script on another replica.
             server.force_exit = True
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
             await asyncio.wait([serving])

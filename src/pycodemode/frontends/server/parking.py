@@ -98,7 +98,7 @@ class Parking:
             await job.wait(next(delay))
         while True:
             with suppress(StateError):
-                await (self.take(job.id) if job.task.cancelled() else self.post(job.id, job.task.result()))
+                await (self.post(job.id, job.reply) if job.reply else self.take(job.id))
                 shown.set()
                 return
             shown.set()
