@@ -1,5 +1,6 @@
 """A session's tool calls, from the moment they are made until their outcome is no longer needed."""
 
+import copy
 import pickle
 from asyncio import CancelledError, Future, _get_running_loop, get_running_loop
 from collections.abc import Coroutine
@@ -65,7 +66,7 @@ class CallRecord:
         return self._outcome and error_of(self._outcome)
 
     def _not_kept(self) -> LookupError:
-        return LookupError(f"This was not kept: that script's calls came to more than {MAX_KEPT_BYTES >> 20} MB.")
+        return LookupError("This was not kept: that script's arguments and results were too large.")
 
     def _message(self) -> wire.Call:
         return wire.Call(self._id, self._path, self._arguments or b"{}")
@@ -222,6 +223,10 @@ class Calls:
                 message.arguments = b"{}"
         return unsent
 
+    @property
+    def made_any(self) -> bool:
+        return bool(self._made)
+
     def forget(self) -> None:
         self._made = []
         self._unstarted.clear()
@@ -237,6 +242,24 @@ class Calls:
             journal.observe("last_calls", lambda: pickle.dumps(self._of_last_failure))
         )
         return records
+
+    def for_snapshot(self, room: int) -> list[CallRecord]:
+        """What `last_calls` gives, less the arguments and results that do not fit in `room` bytes."""
+        records = []
+        for record in self._of_last_failure:
+            size = len(record._arguments or b"") + (size_of(record._outcome) if record._outcome else 0)
+            if size <= room:
+                room -= size
+            else:
+                record = copy.copy(record)
+                record._outcome = None
+                if len(record._arguments or b"") > 1000:
+                    record._arguments = None
+            records.append(record)
+        return records
+
+    def restore(self, records: list[CallRecord]) -> None:
+        self._of_last_failure = records
 
     def _deliver_late(self) -> None:
         for outcome in list(pipe.outcomes):

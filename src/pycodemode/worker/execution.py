@@ -11,7 +11,8 @@ from typing import Any
 
 from pycodemode import wire
 from pycodemode.worker import failure, files, threads
-from pycodemode.worker.calls import calls
+from pycodemode.worker.attachments import attachments
+from pycodemode.worker.calls import calls, spell
 from pycodemode.worker.guard import Place, guard
 from pycodemode.worker.journal import journal
 from pycodemode.worker.language import Interrupted, Language, Script
@@ -20,6 +21,7 @@ from pycodemode.worker.loop import session_loop, tasks
 from pycodemode.worker.output import output
 from pycodemode.worker.pipe import pipe
 from pycodemode.worker.results import origins
+from pycodemode.worker.suspects import suspects_of
 
 UNINTERRUPTIBLE = True
 
@@ -178,7 +180,7 @@ class Execution:
             done.error = failure.as_traceback(lines)
         elif error:
             done.error = failure.describe_error(error, filename)
-            done.suspects = failure.suspects_of(error)
+            done.suspects = suspects_of(error)
         if (unseen := tasks.first_unseen) and unseen is not error and not guard.reason:
             others = f" (and {tasks.unseen_count - 1:,} more)" * (tasks.unseen_count > 1)
             described = failure.describe_error(unseen, filename)
@@ -190,12 +192,14 @@ class Execution:
         elif self._error:
             done.outcome = "memory" if isinstance(self._error, MemoryError) else "error"
         try:
-            done.output = output.blocks()
+            done.output = output.blocks(made_calls=calls.made_any)
         except MemoryError:
             reserve.release()
             done.outcome = "memory"
         if calls.refusal and done.outcome == "ok":
             output.notes.append(calls.refusal)
+        for path, kinds in attachments.take_unseen().items():
+            output.notes.append(f"The result of {spell(path)} also holds {kinds}: media(result) shows it.")
         if output.notes:
             done.notes = [failure.sendable(note) for note in dict.fromkeys(output.notes)]
         namespace = self._language.namespace

@@ -1,17 +1,14 @@
 """Words a script's error: its own lines only, and briefly."""
 
-import ast
 import linecache
 from itertools import groupby
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any
 
-from pycodemode import wire
+from pycodemode.worker.advice import advice_for
 from pycodemode.worker.guard import Place, guard
 from pycodemode.worker.proxies import UnknownName
-from pycodemode.worker.results import origins
 from pycodemode.worker.shorten import keep_ends
-from pycodemode.worker.source import nodes_at
 
 _MAX_LINES = 10
 _MAX_LINE_CHARS = 200
@@ -20,14 +17,13 @@ _MAX_ERROR_CHARS = 8000
 _MAX_CAUSES = 2
 _MAX_MEMBERS = 3
 _MAX_GROUP_DEPTH = 3
-_MISREADINGS = (KeyError, TypeError, IndexError, AttributeError)
 
 
 def sendable(text: str) -> str:
     return str.encode(text, errors="backslashreplace").decode()
 
 
-def _script_entries(error: BaseException) -> list[TracebackType]:
+def script_entries(error: BaseException) -> list[TracebackType]:
     entries, entry = [], error.__traceback__
     while entry:
         if guard.is_script_file(entry.tb_frame.f_code.co_filename):
@@ -37,7 +33,7 @@ def _script_entries(error: BaseException) -> list[TracebackType]:
 
 
 def places_of(error: BaseException) -> list[Place]:
-    return [(entry.tb_frame.f_code, entry.tb_lineno) for entry in _script_entries(error)]
+    return [(entry.tb_frame.f_code, entry.tb_lineno) for entry in script_entries(error)]
 
 
 def places_awaiting(coroutine: Any) -> list[Place]:
@@ -77,7 +73,10 @@ def headline(error: BaseException) -> str:
 
 
 def _describe_one(error: BaseException, filename: str, depth: int) -> list[str]:
-    lines = [*describe_places(places_of(error), filename), headline(error)]
+    lines = describe_places(places_of(error), filename)
+    said = headline(error)
+    advice = advice_for(error, said, lines[-1] if lines else "")
+    lines.append(f"{said.removesuffix('.')}. {advice}" if advice else said)
     if isinstance(error, BaseExceptionGroup) and depth < _MAX_GROUP_DEPTH:
         for member in error.exceptions[:_MAX_MEMBERS]:
             lines += [f"  | {line}" for line in "\n".join(_describe_one(member, filename, depth + 1)).splitlines()]
@@ -104,36 +103,3 @@ def describe_error(error: BaseException, filename: str) -> str:
 def as_traceback(lines: list[str]) -> str:
     title = ["Traceback:"] if lines and lines[0].startswith("  line") else []
     return sendable(keep_ends("\n".join(title + lines), _MAX_ERROR_CHARS))
-
-
-def suspects_of(error: BaseException) -> list[wire.ToolPath]:
-    """The tools whose results the failing expression was reading."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    entries = _script_entries(error)
-    if not isinstance(error, _MISREADINGS) or isinstance(error, UnknownName) or not entries:
-        return []
-    frame = entries[-1].tb_frame
-    for node in reversed(nodes_at(frame.f_code, entries[-1].tb_lasti)):
-        # A comprehension's variables may be gone by now, but what it went through is named further out.
-        found, is_complete = _suspects_in(
-            node.value if isinstance(node, (ast.Subscript, ast.Attribute)) else node, frame
-        )
-        if found or is_complete or isinstance(node, ast.stmt):
-            return found[:2]
-    return []
-
-
-def _suspects_in(node: ast.AST, frame: FrameType) -> tuple[list[wire.ToolPath], bool]:
-    """The tools behind the names in an expression, and whether all of those names could be looked up."""
-    variables = {**frame.f_globals, **frame.f_locals}
-    found: list[wire.ToolPath] = []
-    is_complete = True
-    for part in ast.walk(node):
-        if isinstance(part, ast.Name) and part.id in variables:
-            found += origins.of(variables[part.id])
-        elif isinstance(part, ast.Name):
-            is_complete = is_complete and part.id in frame.f_builtins
-        elif isinstance(part, ast.Await):
-            found += origins.called({inner.attr for inner in ast.walk(part) if isinstance(inner, ast.Attribute)})
-    return list(dict.fromkeys(found)), is_complete

@@ -1,5 +1,6 @@
 """The helpers that ask the host: `store`, `load`, `search`, `help` and `ALL_TOOLS`."""
 
+import importlib
 import inspect
 import math
 import sys
@@ -11,6 +12,7 @@ from pycodemode import wire
 from pycodemode.worker import output
 from pycodemode.worker.calls import calls
 from pycodemode.worker.guard import guard
+from pycodemode.worker.language.allowed import PURE_MODULES
 from pycodemode.worker.link import link
 from pycodemode.worker.proxies import Proxy, directory, tools
 from pycodemode.worker.results import Text, ToolError
@@ -90,7 +92,7 @@ def load(key: str, default: Any = None) -> Any:
 def _shown_or_returned(page: str) -> str | None:
     caller = guard.script_frame(sys._getframe())
     if caller and is_bare_call(caller.f_code, caller.f_lasti):
-        output.text(page)
+        output.print(page)
         return None
     return page
 
@@ -118,8 +120,8 @@ def _named(name: str) -> object:
     """What a string such as "tools.git.git_log", "git" or "store" refers to, or else the string."""
     if name in HELPERS or type(name) is not str or len(name) > 200:
         return HELPERS.get(name, name)
-    if name in sys.modules and name not in tools:  # type: ignore[operator]
-        return sys.modules[name]
+    if (name in sys.modules or name in PURE_MODULES) and name not in tools:  # type: ignore[operator]
+        return importlib.import_module(name)
     found: Any = tools
     for part in name.removeprefix("tools.").replace("[", ".").split("."):
         found = found[part.strip("]\"'")]
@@ -176,7 +178,7 @@ HELPERS: dict[str, object] = {
     "ALL_TOOLS": AllTools(),
     "ToolError": ToolError,
     "Text": Text,
-    "print": output.print,
+    "print": staticmethod(output.print),  # like a built-in, it does not become a method inside a class
     "text": output.text,
     "image": output.image,
     "audio": output.audio,

@@ -245,6 +245,31 @@ class SessionLoop(Loop):
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         pass
 
+    @contextmanager
+    def as_if_new(self, debug: bool | None) -> Iterator[None]:
+        """For `asyncio.run`: what is started or set inside ends with it, as if it had a loop of its own."""
+        is_alone = not (self.is_running() or tasks.unfinished(self))
+        earlier = {*tasks.unfinished(self), *self._asyncgens}
+        timers, jobs = {id(timer): timer for timer in self._scheduled}, link.jobs
+        handler, factory, was_debugging = self.get_exception_handler(), self.get_task_factory(), self.get_debug()
+        self.set_debug(was_debugging if debug is None else debug)
+        try:
+            yield
+        finally:
+            if not guard.reason and (leftovers := [task for task in tasks.unfinished(self) if task not in earlier]):
+                self.cancel_tasks(leftovers)
+            # Otherwise the script's other tasks may have started any of these meanwhile.
+            if not guard.reason and is_alone:
+                for generator in [generator for generator in self._asyncgens if generator not in earlier]:
+                    if generator.ag_frame and not generator.ag_running:
+                        self.run_until_complete(asyncio.wait([self.create_task(generator.aclose())]))
+                self._run_until(lambda: link.jobs <= jobs)
+                for timer in [timer for timer in self._scheduled if id(timer) not in timers]:
+                    timer.cancel()
+            self.set_exception_handler(handler)
+            self.set_task_factory(factory)
+            self.set_debug(was_debugging)
+
     def finish(self) -> int:
         """Clear away what a script left running, as `asyncio.run` would. Returns how many tasks that was."""
         if not (tasks or self._ready):
@@ -327,13 +352,9 @@ def _run(main: Coroutine[Any, Any, _T], **options: Any) -> _T:
             return _stock_run(main, **options)
     if not inspect.isawaitable(main):
         raise ValueError(f"a coroutine was expected, got {main!r}")
-    earlier = set(tasks.unfinished(session_loop))
-    try:
+    with session_loop.as_if_new(options.get("debug")):
         result: _T = session_loop.run_until_complete(main)
-        return result
-    finally:
-        if not guard.reason and (leftovers := [t for t in tasks.unfinished(session_loop) if t not in earlier]):
-            session_loop.cancel_tasks(leftovers)
+    return result
 
 
 @functools.wraps(_stock_runner_run)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pycodemode.wire import Media
+from pycodemode.worker.attachments import attachments
 from pycodemode.worker.results import Text
 
 _SIGNATURES = {
@@ -53,6 +54,8 @@ def find_media(source: Any, mime_type: str | None, depth: int = 0) -> list[Media
         return [_checked(bytes(source), mime_type)]
     if isinstance(source, io.BytesIO):
         return [_checked(source.getvalue(), mime_type)]
+    if attached := attachments.of(source):
+        return find_media(attached, mime_type)
     if isinstance(source, Mapping):
         if found := _in_data(source, mime_type, depth):
             return found

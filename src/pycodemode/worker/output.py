@@ -9,6 +9,7 @@ from typing import Any
 
 from pycodemode import wire
 from pycodemode.wire import Media
+from pycodemode.worker.attachments import attachments
 from pycodemode.worker.guard import guard
 from pycodemode.worker.journal import journal
 from pycodemode.worker.media import find_media, is_media
@@ -70,6 +71,7 @@ class Output:
         self._media: list[tuple[int, Media]] = []
         self._large_writes: list[tuple[int, int]] = []
         self._last_cut = ""
+        self._is_rereading = False
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
@@ -85,6 +87,7 @@ class Output:
         self._budget, self._large = budget, budget // _MAX_STRUCTURED
         self._writes = self._media_bytes = self._dropped = 0
         self._media, self._large_writes, self.notes = [], [], []
+        self._is_rereading = False
         sys.stdout = sys.stderr = stream
 
     def write(self, text: str) -> None:
@@ -125,6 +128,7 @@ class Output:
             )
         if len(self._media) + len(blocks) > MAX_MEDIA_BLOCKS:
             raise ValueError(f"a script may show {MAX_MEDIA_BLOCKS} pieces of media")
+        attachments.mark_seen()
         self._media_bytes = size
         self._media += [(self._memory.tell(), block) for block in blocks]
 
@@ -133,15 +137,17 @@ class Output:
         if is_media(value):
             media(value)
             return
-        if isinstance(value, Text) and value.media:
-            self.notes.append(f"That result also holds {value.media}: media(_) shows it.")
+        if held := (value.media if isinstance(value, Text) else attachments.of(value)):
+            attachments.mark_seen()
+            self.notes.append(f"That result also holds {held}: media(_) shows it.")
         start = self._memory.tell()
         self.write(str.__add__(value if isinstance(value, str) else repr(value), "\n"))
         if not self._large_writes or self._large_writes[-1][0] != start:
             self._large_writes.append((start, self._memory.tell()))
 
-    def blocks(self) -> list[str | Media]:
+    def blocks(self, *, made_calls: bool) -> list[str | Media]:
         """All that was shown, in order and within the budget."""
+        self._is_rereading &= not made_calls
         end = self._memory.tell()
         if end - _START <= self._budget and not self._media:
             return [self._text(_START, end)] if end > _START else []
@@ -165,10 +171,15 @@ class Output:
             return str(view[start:end], "utf-8", "replace")
 
     def _fit(self, texts: list[str], structured: list[bool]) -> list[str]:
-        self._last_cut = "".join(texts)
-        total = len(self._last_cut) + self._dropped
-        reader = "last_output() returns more of it" if self._dropped else "last_output() returns it all, as a str"
-        note = f"[Output cut from {total:,} characters. In the next script, {reader}.]\n"
+        whole = "".join(texts)
+        if self._is_rereading:  # too large a slice of an earlier output must not take its place
+            advice = f"last_output() is unchanged: print under {self._budget:,} at a time"
+        else:
+            self._last_cut = whole
+            advice = (
+                f"In the next script, last_output() returns {'more of it' if self._dropped else 'it all, as a str'}"
+            )
+        note = f"[Output cut from {len(whole) + self._dropped:,} characters. {advice}.]\n"
         if len(note) > self._budget // 2:
             note = "[Cut: see last_output()]\n" if self._budget >= 50 else ""
         room = self._budget - len(note) - 1
@@ -178,13 +189,20 @@ class Output:
             pieces = zip(texts, budgets, structured, strict=True)
             fitted = [(shorten if is_data else keep_ends)(text, share) for text, share, is_data in pieces]
         else:
-            fitted = [""] * (len(texts) - 1) + [keep_ends(self._last_cut, room)]
+            fitted = [""] * (len(texts) - 1) + [keep_ends(whole, room)]
         fitted[-1] += note if fitted[-1].endswith("\n") else "\n" + note
         return fitted
 
     def last_output(self) -> str:
         """The whole of the latest output that was cut."""
+        self._is_rereading = bool(self._last_cut)
         return journal.observe("last_output", lambda: self._last_cut)
+
+    def for_snapshot(self, room: int) -> str:
+        return keep_ends(self._last_cut, room)
+
+    def restore(self, last_cut: str) -> None:
+        self._last_cut = last_cut
 
 
 output = Output()

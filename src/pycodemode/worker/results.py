@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from pycodemode import wire
+from pycodemode.worker.attachments import attachments
 
 _LARGE_BYTES = 50_000
 _SAMPLED_CONTAINERS = 40
@@ -42,6 +43,7 @@ class Text(str):
     @property
     def media(self) -> list[wire.Media]:
         """The reply's images, sounds and documents. Show one with media()."""
+        attachments.mark_seen()
         return list(self._media)
 
     def json(self) -> Any:
@@ -53,14 +55,20 @@ class Text(str):
             value = _decode(source)
         except json.JSONDecodeError as error:
             found = f"it starts {self[:120]!r}" if self else "it is empty"
-            if self._parts is not None:
-                found += f". It has {len(self._parts)} parts: [part.json() for part in result.parts] parses each"
-            error.args = (f"this result is not JSON ({error}); {found}",)
+            error.args = (f"this result is not JSON ({error}); {found}{self._way_to_parse()}",)
             raise error from None
         if self._path:
             origins.parsed[self._path] = None
             origins.note(self._path, value)
         return value
+
+    def _way_to_parse(self) -> str:
+        if self._parts is None:
+            return ""
+        is_json = [part.lstrip().startswith(("{", "[")) for part in self._parts]
+        if all(is_json):
+            return f". It has {len(is_json)} parts: [part.json() for part in result.parts] parses each"
+        return f". Try result.parts[{is_json.index(True)}].json()" if any(is_json) else ""
 
 
 def _decode(source: bytes | str) -> Any:
@@ -77,6 +85,8 @@ def result_of(path: wire.ToolPath, reply: wire.Reply) -> Any:
     if reply.parts is None:
         value = _decode(reply.data or b"null")
         origins.note(path, value)
+        if reply.media:
+            attachments.note(path, value, reply.media)
         return value
     text = Text("\n".join(reply.parts))
     text._path = path
@@ -86,6 +96,7 @@ def result_of(path: wire.ToolPath, reply: wire.Reply) -> Any:
         text._parts = reply.parts
     if reply.media:
         text._media = tuple(reply.media)
+        attachments.note(path, text, reply.media)
     return text
 
 

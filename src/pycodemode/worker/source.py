@@ -39,3 +39,27 @@ def is_bare_call(code: CodeType, offset: int) -> bool:
     """Is this instruction a call that makes a whole statement, so that its value is not put to any use?"""
     nodes = [node for node in nodes_at(code, offset) if not isinstance(node, ast.Await)]
     return len(nodes) > 1 and isinstance(nodes[-2], ast.Expr) and isinstance(nodes[-1], ast.Call)
+
+
+def source_of(name: str, filename: str, line: int) -> ast.expr | None:
+    """The expression that a name was last assigned from, or drawn from in a loop, up to this line."""
+    bindings = []
+    for node in ast.walk(_tree(filename)):
+        if isinstance(node, (ast.For, ast.AsyncFor)):
+            bindings.append((node.lineno, node.target, node.iter))
+        elif isinstance(node, ast.Assign):
+            bindings.append((node.lineno, node.targets[0], node.value))
+        elif isinstance(node, (ast.AnnAssign, ast.NamedExpr)) and node.value:
+            bindings.append((node.lineno, node.target, node.value))
+        elif isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)):
+            bindings += [(node.lineno, clause.target, clause.iter) for clause in node.generators]
+    candidates = (
+        (start, source)
+        for start, target, source in bindings
+        if start <= line and any(_binds(part, name) for part in ast.walk(target))
+    )
+    return max(candidates, key=lambda candidate: candidate[0], default=(0, None))[1]
+
+
+def _binds(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)

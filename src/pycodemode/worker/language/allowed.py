@@ -4,6 +4,8 @@ import os
 import posixpath
 import sys
 
+from RestrictedPython.transformer import INSPECT_ATTRIBUTES
+
 FILES = "this session has no files. Get data from tools, keep it in variables or store(), or use io.StringIO"
 PROCESSES = "scripts cannot start or signal processes. Call a tool instead"
 NETWORK = "scripts have no network. Call a tool instead; search('keywords') finds one"
@@ -24,13 +26,19 @@ def _because(reason: str, text: str) -> dict[str, str]:
     return dict.fromkeys(text.split(), reason)
 
 
+# Data has fields with such names too, and these lead to no frame that the script does not already hold.
+_HARMLESS = names("ag_code co_code cr_code f_back f_code tb_next")
+INTERNAL_ATTRIBUTES: frozenset[str] = INSPECT_ATTRIBUTES - _HARMLESS | names(
+    "__builtins__ __closure__ __code__ __globals__ __loader__ __subclasses__"
+)
+
 # With their submodules, less those in REFUSED_MODULES.
 PURE_MODULES = sys.stdlib_module_names & names("""
-    __future__ _thread abc argparse array ast asyncio audioop base64 binascii bisect builtins bz2 cProfile calendar cgi
-    cmath codecs collections colorsys concurrent configparser contextlib contextvars copy copyreg csv dataclasses
-    datetime decimal difflib dis doctest email encodings enum errno fnmatch fractions functools gc getopt gettext
-    graphlib gzip hashlib heapq hmac html http imghdr importlib inspect io ipaddress itertools json keyword locale
-    logging lzma math mimetypes ntpath numbers operator optparse os pathlib pickle pickletools platform plistlib
+    __future__ _strptime _thread abc argparse array ast asyncio audioop base64 binascii bisect builtins bz2 cProfile
+    calendar cgi cmath codecs collections colorsys concurrent configparser contextlib contextvars copy copyreg csv
+    dataclasses datetime decimal difflib dis doctest email encodings enum errno fnmatch fractions functools gc getopt
+    gettext graphlib gzip hashlib heapq hmac html http imghdr importlib inspect io ipaddress itertools json keyword
+    locale logging lzma math mimetypes ntpath numbers operator optparse os pathlib pickle pickletools platform plistlib
     posixpath pprint pstats pydoc queue quopri random re reprlib sched secrets shlex sndhdr sqlite3 stat statistics
     string stringprep struct symtable sys tarfile textwrap this threading time timeit token tokenize tomllib traceback
     tracemalloc types typing unicodedata unittest urllib uuid warnings wave weakref xml zipfile zlib zoneinfo
@@ -75,8 +83,9 @@ _OS_PURE = names("""
 _SYS_PURE = names("""
     api_version argv builtin_module_names byteorder exc_info exception exit flags float_info float_repr_style
     get_int_max_str_digits getdefaultencoding getfilesystemencoding getrecursionlimit getrefcount getsizeof
-    getswitchinterval hash_info hexversion implementation int_info intern maxsize maxunicode platform
+    getswitchinterval hash_info hexversion implementation int_info intern is_finalizing maxsize maxunicode platform
     set_int_max_str_digits setrecursionlimit stderr stdlib_module_names stdout thread_info version version_info
+    warnoptions
 """)
 
 REFUSED_ATTRIBUTES: dict[str, dict[str, str]] = {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from pycodemode.worker.language import rewrites
+from pycodemode.worker.language import returns, rewrites
 from pycodemode.worker.language.policy import Policy
 from pycodemode.worker.language.sources import Source
 
@@ -50,7 +50,7 @@ def compile_tree(tree: Any, source: Source, policy: Policy) -> tuple[Policy, Cod
             return policy, compile(tree, source.filename, source.mode, source.flags, dont_inherit=True)
         rewrites.keep_last_value(tree)
         if policy.has_return:
-            rewrites.allow_return(tree)
+            returns.allow_return(tree)
         return policy, compile(tree, source.filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
         return policy, error

@@ -5,14 +5,15 @@ import copy
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
 from pycodemode.worker.language import allowed, rewrites
+from pycodemode.worker.language.allowed import INTERNAL_ATTRIBUTES
 from pycodemode.worker.language.compiler import compile_source, compile_tree
 from pycodemode.worker.language.modules import unavailable
-from pycodemode.worker.language.policy import INTERNAL_ATTRIBUTES, Policy
+from pycodemode.worker.language.policy import Policy
 from pycodemode.worker.language.sources import Source, Sources
 
 _NO_DEFAULT: Any = object()
@@ -70,14 +71,20 @@ class DynamicCode:
     def _prepared(self, source: Any, mode: str, globals: Any, locals: Any, caller: FrameType) -> tuple[Any, Any, Any]:
         code = source if isinstance(source, CodeType) else self.compile(source, "<string>", mode)
         if globals is None:
-            return code, caller.f_globals, caller.f_locals if locals is None else locals
+            return code, caller.f_globals, _locals_of(caller) if locals is None else locals
         if isinstance(globals, dict):
             given = globals.setdefault("__builtins__", self._builtins)
             if given is not self._builtins:
-                theirs = given if isinstance(given, dict) else getattr(given, "__dict__", {})
+                theirs = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
                 is_ours = theirs.get("__name__") == "builtins"
                 globals["__builtins__"] = self._builtins if is_ours else {**theirs, **rewrites.SUPPORT}
         return code, globals, locals
+
+
+def _locals_of(frame: FrameType) -> object:
+    """What `locals()` gives there. From Python 3.13 a function's `f_locals` would let `exec` rebind its variables."""
+    variables = frame.f_locals
+    return dict(variables) if type(variables).__name__ == "FrameLocalsProxy" else variables
 
 
 def _accepted(policy: Policy, code: CodeType | SyntaxError) -> CodeType:

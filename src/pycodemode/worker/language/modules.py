@@ -33,12 +33,14 @@ class Modules:
         self._builtins = script_builtins
         self._has_computer = False
         self._substitutes: dict[str, ModuleType] = {}
+        self._plain: dict[str, ModuleType] = {}  # what `import name` gave, for when it is inside a busy function
 
     def allow_computer(self, substitutes: Mapping[str, ModuleType]) -> None:
         from pycodemode.worker.language.paths import PosixPath
 
         self._has_computer = PosixPath.has_files = True
         self._substitutes.update(substitutes)
+        self._plain.clear()
 
     def import_refusal(self, name: str) -> str | None:
         """Why a script may not import this dotted name, if it may not."""
@@ -72,23 +74,33 @@ class Modules:
         return None if self._has_computer and reason is allowed.FILES else reason
 
     def import_(
-        self, name: str, globals: object = None, locals: object = None, fromlist: Sequence[str] = (), level: int = 0
+        self,
+        name: str,
+        globals: object = None,
+        locals: object = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
     ) -> ModuleType:
         """A script's `__import__`."""
         # C code, such as strptime, imports through its caller's `__import__`. It alone passes an empty list.
+        if fromlist is None and name in self._plain and not level:
+            return self._plain[name]
         if fromlist == [] and globals is not None:
             return builtins.__import__(name)
         if level:
             raise ImportError("attempted relative import with no known parent package")
-        if reason := self.import_refusal(name):
+        if name not in self.imported and (reason := self.import_refusal(name)):
             raise ModuleNotFoundError(unavailable(f"Module {name!r}", reason), name=name)
         if name in self._substitutes:
             return self._substitutes[name]
-        module = builtins.__import__(name, fromlist=fromlist)
+        module = builtins.__import__(name, None, None, fromlist or ())
         self.imported.add(name)
         if name == "mimetypes":
             module.knownfiles.clear()  # the machine's own tables cannot be read; the built-in one remains
-        return self.view(module)
+        module = self.view(module)
+        if fromlist is None:
+            self._plain[name] = module
+        return module
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         self.import_(name)

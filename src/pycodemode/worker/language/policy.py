@@ -10,17 +10,17 @@ import sys
 from collections.abc import Container, Mapping
 from types import ModuleType
 
-from RestrictedPython.transformer import INSPECT_ATTRIBUTES, RestrictingNodeTransformer
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from pycodemode.wire import Fault
 from pycodemode.worker.language import allowed, rewrites
+from pycodemode.worker.language.allowed import INTERNAL_ATTRIBUTES
 from pycodemode.worker.language.modules import Modules, unavailable
 from pycodemode.worker.language.scopes import Function, ScopeWalker
 
-INTERNAL_ATTRIBUTES: frozenset[str] = INSPECT_ATTRIBUTES - {"tb_next"} | allowed.names(
-    "__builtins__ __closure__ __code__ __globals__ __loader__ __subclasses__"
-)
-_PLAIN_CODE_ATTRIBUTES = allowed.names("co_argcount co_filename co_firstlineno co_name co_varnames")
+_PLAIN_CODE_ATTRIBUTES = allowed.names("""
+    co_argcount co_filename co_firstlineno co_flags co_freevars co_kwonlyargcount co_name co_posonlyargcount co_varnames
+""")
 _NOTABLE_ATTRIBUTES = INTERNAL_ATTRIBUTES | _PLAIN_CODE_ATTRIBUTES | allowed.WATCHED_ATTRIBUTES
 
 _ANY_ERROR = allowed.names("BaseException Exception")
@@ -44,12 +44,13 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
         self.imported: dict[str, str] = {}  # from a name to the dotted path that it was imported as
         self.binds_unseen = False  # it may bind globals that no walk can see
         self.refused_calls: list[tuple[str, int]] = []  # of built-ins, unless the name is the script's own
+        self.awaited: set[str] = set()  # as `await name(...)` or `await name.member(...)`
         self._modules, self._helpers, self._namespace = modules, helpers, namespace
         self._caught: frozenset[str] = frozenset()
         self._in_finally = False
         self._watched: list[ast.Attribute] = []
         self._helper_calls: list[tuple[ast.Call, str]] = []
-        self._plain_getattrs: list[ast.Name] = []
+        self._getattrs: list[ast.Call] = []
 
     def visit(self, node: ast.AST) -> ast.AST:
         self.walk(node)
@@ -59,9 +60,9 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
         for call, name in self._helper_calls:
             if self._may_hold_data(name):
                 rewrites.reach_helper(call, name)
-        if self._plain_getattrs and not self._is_rebound("getattr"):
-            for function in self._plain_getattrs:
-                function.id = "<getattr>"
+        if self._getattrs and not self._is_rebound("getattr"):
+            for call in self._getattrs:
+                rewrites.quicken_getattr(call)
         return node
 
     def error(self, node: ast.AST, info: str) -> None:
@@ -81,7 +82,7 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
         if node.attr in _NOTABLE_ATTRIBUTES:
             if node.attr in _PLAIN_CODE_ATTRIBUTES and isinstance(owner, ast.Attribute) and owner.attr == "__code__":
                 owner = owner.value
-            elif node.attr == "__subclasses__" and isinstance(owner, ast.Name) and not hasattr(builtins, owner.id):
+            elif node.attr == "__subclasses__" and _may_be_own_class(owner):
                 node.value = rewrites.passed_through("<own class>", owner)
             elif node.attr in INTERNAL_ATTRIBUTES:
                 self._refuse_internal(node, node.attr)
@@ -172,11 +173,11 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
             self.load(name, node.lineno)
             if name in _GUARDED_BUILTINS and self._caught.isdisjoint(_FEATURE_ERRORS):
                 self.refused_calls.append((name, node.lineno))
-            elif name == "getattr" and len(node.args) > 1 and isinstance(attribute := node.args[1], ast.Constant):
-                if attribute.value in INTERNAL_ATTRIBUTES:
+            elif name == "getattr" and len(node.args) > 1:
+                if isinstance(attribute := node.args[1], ast.Constant) and attribute.value in INTERNAL_ATTRIBUTES:
                     self._refuse_internal(node, str(attribute.value))
                 elif not isinstance(node.args[0], ast.Starred):
-                    self._plain_getattrs.append(function)
+                    self._getattrs.append(node)
             elif name in ("vars", "dir") and not node.args:
                 self.binds_unseen = True
         self.walk_all(node.args)
@@ -195,6 +196,9 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
 
     def on_Await(self, node: ast.Await) -> None:
         self.walk(node.value)
+        called = node.value.func if isinstance(node.value, ast.Call) else None
+        if isinstance(root := getattr(called, "value", called), ast.Name):
+            self.awaited.add(root.id)
         node.value = self._forgiven(node.value)
 
     def _forgiven(self, node: ast.expr) -> ast.expr:
@@ -284,6 +288,18 @@ class Policy(ScopeWalker, RestrictingNodeTransformer):
         else:
             self._block_catching(node.body, frozenset() if truth == "true" else _EVERY_ERROR)
             self._block_catching(node.orelse, frozenset() if truth == "false" else _EVERY_ERROR)
+
+
+def _may_be_own_class(node: ast.expr) -> bool:
+    """A name that is no built-in, or the class of one."""
+    match node:
+        case (
+            ast.Name(id=name)
+            | ast.Attribute(value=ast.Name(id=name), attr="__class__")
+            | ast.Call(func=ast.Name(id="type"), args=[ast.Name(id=name)])
+        ):
+            return not hasattr(builtins, name)
+    return False
 
 
 def _errors_in(node: ast.expr) -> frozenset[str]:

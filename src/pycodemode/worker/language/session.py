@@ -14,7 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from pycodemode.wire import Fault
-from pycodemode.worker.language import allowed, libraries, rewrites
+from pycodemode.worker.language import allowed, libraries, returns, rewrites
 from pycodemode.worker.language.compiler import compile_source
 from pycodemode.worker.language.dynamic import DynamicCode, guarded_getattr
 from pycodemode.worker.language.modules import Modules, refusing
@@ -70,7 +70,7 @@ class Language:
             exit=sys.exit,
             quit=sys.exit,
             **rewrites.SUPPORT,
-            **rewrites.returning_support(),
+            **{returns.RETURNING: returns.Returning()},
         )
         self.builtins.update({rewrites.hidden(name): helpers[name] for name in self._helpers}, **helpers)
         self.builtins[rewrites.KEEP_VALUE] = self._keep_value
@@ -149,6 +149,8 @@ def _syntax_fault(error: SyntaxError | ValueError) -> Fault:
     for pattern, hint in _SYNTAX_HINTS.items():
         if re.match(pattern, error.text or ""):
             message += f". {hint}"
+    if error.msg.startswith("unexpected character after line continuation"):
+        message += ". Send real line breaks and plain quotes, not backslash escapes."
     return Fault(error.lineno or 0, message)
 
 

@@ -114,6 +114,8 @@ class UndefinedNames:
             return f" Add `from {allowed.HOMES[name]} import {name}`."
         module = allowed.NICKNAMES.get(name, name)
         reason = self._modules.import_refusal(module)
+        if name == "datetime":
+            return " Add `import datetime` for the module, or `from datetime import datetime` for the class."
         if not reason:
             return f" Add `import {name}`." if module == name else f" Add `import {module} as {name}`."
         if module != name or module in allowed.REFUSED_MODULES:
@@ -122,6 +124,8 @@ class UndefinedNames:
         own = did_you_mean(name, [*policy.assigned, *policy.defined, *known, "tools"])
         if not own and name in policy.assigned:
             return " It is local to another function or comprehension."
+        if not own and name in policy.awaited:
+            return ' A tool is called as tools.SERVER.TOOL(...); search("keywords") finds one.'
         return own or did_you_mean(name, list(self._builtins))
 
 

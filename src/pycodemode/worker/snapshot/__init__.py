@@ -14,10 +14,11 @@ from collections.abc import Iterator
 import msgspec
 
 from pycodemode.worker.language import Language
+from pycodemode.worker.snapshot import settings
 from pycodemode.worker.snapshot.loading import load_session
 from pycodemode.worker.snapshot.saving import dump_session
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Envelope(msgspec.Struct):
@@ -45,8 +46,9 @@ def _undisturbed(language: Language) -> Iterator[None]:
 
 def save(language: Language) -> tuple[bytes, list[str], list[str]]:
     """The bytes, the names in them, and the names that could not be saved."""
+    captured = settings.capture(language)  # while the filters of warnings are still the script's
     with _undisturbed(language):
-        payload, kept, lost = dump_session(language)
+        payload, kept, lost = dump_session(language, captured)
     return msgspec.msgpack.encode(_Envelope(FORMAT, kept, lost, payload)), kept, lost
 
 
@@ -57,8 +59,8 @@ def restore(language: Language, data: bytes) -> list[str]:
     except ValueError:
         return ["all variables"]
     with _undisturbed(language):
-        restored = load_session(language, envelope.payload) if envelope.format == FORMAT else set()
+        restored, captured = load_session(language, envelope.payload) if envelope.format == FORMAT else (set(), {})
     lost = envelope.lost + [name for name in envelope.kept if name not in restored]
     for name in lost:
         language.namespace.pop(name, None)  # a variable named `json` must not turn back into the module
-    return lost
+    return lost + settings.apply(language, captured)

@@ -9,10 +9,11 @@ from typing import Any
 
 from pycodemode.worker.language import Language
 from pycodemode.worker.snapshot import rebuild
+from pycodemode.worker.snapshot.settings import Setting
 
 
-def load_session(language: Language, payload: bytes) -> set[str]:
-    """Fill the namespace, and return the names that came back whole."""
+def load_session(language: Language, payload: bytes) -> tuple[set[str], dict[str, Setting | None]]:
+    """Fill the namespace. Returns the names that came back whole, and the settings; a damaged one is None."""
     damaged: set[int] = set()
     try:
         saved = _Quick(payload, language).load()
@@ -21,7 +22,7 @@ def load_session(language: Language, payload: bytes) -> set[str]:
         try:
             saved = careful.load()
         except Exception:
-            return set()
+            return set(), {}
         damaged = careful.damaged()
     language.scripts_compiled, imported, order, variables, settings = saved
     for name in imported:  # `import xml.dom` binds only `xml`
@@ -29,10 +30,7 @@ def load_session(language: Language, payload: bytes) -> set[str]:
             language.modules.import_(name)
     whole = {name: variables[name] for name in order if id(variables[name]) not in damaged}
     language.namespace.update(whole)
-    for setting in settings.values():
-        if id(setting) not in damaged:
-            language.context.run(*setting)
-    return set(whole)
+    return set(whole), {name: None if id(setting) in damaged else setting for name, setting in settings.items()}
 
 
 def _bound_to(language: Language, found: object) -> object:

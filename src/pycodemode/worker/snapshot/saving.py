@@ -16,6 +16,7 @@ from pycodemode.worker.language import Language
 from pycodemode.worker.language.session import PREIMPORTED
 from pycodemode.worker.snapshot import classes, instances, rebuild, settings
 from pycodemode.worker.snapshot.rebuild import Call
+from pycodemode.worker.snapshot.views import Views
 
 _PROTOCOL = 5
 _GIVEN = {*vars(ModuleType("__main__")), "__builtins__", "__annotations__", "__warningregistry__"}
@@ -23,14 +24,17 @@ _CONTAINERS = (list, dict, set, tuple)
 _FUNCTION_ATTRIBUTES = (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__")
 
 
-def dump_session(language: Language) -> tuple[bytes, list[str], list[str]]:
+def dump_session(
+    language: Language, module_settings: dict[str, settings.Setting]
+) -> tuple[bytes, list[str], list[str]]:
+    """The bytes, the variables in them, and the variables and settings that were left out."""
     variables = {
         name: value
         for name, value in language.namespace.items()
         if type(name) is str and name not in _GIVEN and not (name in PREIMPORTED and value is PREIMPORTED[name])
     }
     names = list(variables)
-    module_settings = settings.capture(language)
+    setting_names = list(module_settings)
 
     def dump() -> bytes:
         # What fails is seldom a container, and it is better that it fail before the bulk is written.
@@ -49,7 +53,8 @@ def dump_session(language: Language) -> tuple[bytes, list[str], list[str]]:
         _drop_unpicklable(module_settings, language)
         payload = dump()
     # Nobody asked for `_`, so its loss is no news.
-    return payload, list(variables), [name for name in names if name not in variables and name != "_"]
+    lost = [name for name in names if name not in variables and name != "_"]
+    return payload, list(variables), lost + [name for name in setting_names if name not in module_settings]
 
 
 class _Nowhere:
@@ -73,6 +78,7 @@ class _Pickler(pickle.Pickler):
         self._language = language
         self._origins = language.sources.origins()
         self._builtin_names = {id(value): name for name, value in language.builtins.items()}
+        self._views = Views(language.namespace.values())
         self._global_names: dict[str, dict[int, str]] = {}
         self._reducers: dict[type, Callable[[Any], Any] | None] = {}
 
@@ -100,6 +106,7 @@ class _Pickler(pickle.Pickler):
             Language: lambda language: (rebuild.this_language, ()),
             Call: lambda call: (call.function, call.arguments),
             _CACHED_FUNCTION: self._cached_function,
+            self._views.array_type: self._views.reduce,
         }
         reducer = special.get(kind) or _REDUCERS.get(kind)
         if reducer is None and issubclass(kind, asyncio.mixins._LoopBoundMixin):
