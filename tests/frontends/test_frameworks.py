@@ -87,18 +87,25 @@ def test_a_blocking_run_pauses_and_goes_on(framework, provider, host, session, r
     assert outputs(provider)[0].strip() == "done" and received == [("refund", {"order": 7})]
 
 
+@each_framework
+async def test_a_call_beside_a_paused_one_does_not_cancel_it(framework, provider, session, received):
+    provider.turns = [runs(f"await asyncio.sleep(0.2)\n{WRITE}", "1 + 1"), "Please approve."]
+    await framework(provider.url, session)[0]()
+    assert outputs(provider)[1].startswith("Nothing ran: an earlier script is paused.")
+    assert session.resume(approve=True).status == "ok" and len(received) == 1
+
+
 async def test_media_are_named_where_the_agents_sdk_drops_them(provider, session):
     provider.turns = [runs(SHOW_MEDIA), "Done."]
     await with_openai_agents(provider.url, session, agents.OpenAIChatCompletionsModel)[0]()
     assert f"[image/png, {len(PNG)} bytes, " in json.dumps(provider.requests[-1]["messages"][-1])
 
 
-async def test_cancelling_the_agent_stops_its_script(provider, session):
-    provider.turns = [runs("while True: await asyncio.sleep(0.01)")]
+async def test_cancelling_the_agent_stops_its_script(provider, session, received):
+    provider.turns = [runs("await tools.shop.get_order(order=1)\nawait asyncio.sleep(500)")]
     task = asyncio.create_task(with_pydantic_ai(provider.url, session)[0]())
-    while provider.turns:
+    while not received:
         await asyncio.sleep(0.01)
-    await asyncio.sleep(0.2)
     task.cancel()
     await asyncio.wait([task])
     assert session.exec("1 + 1").output.strip() == "2"

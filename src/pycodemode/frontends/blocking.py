@@ -1,17 +1,21 @@
 """The host and its sessions for programs with no event loop. Any thread may use them, and Ctrl-C cancels a script."""
 
+from __future__ import annotations
+
 import atexit
 import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pycodemode import CodeMode, Policy, Result, Session, Tool
-from pycodemode.bridge.calls import Approval, Approver
-from pycodemode.bridge.events import Listener
 from pycodemode.catalog.catalog import Catalog
 from pycodemode.frontends.portal import Portal, on_waiting_thread
+
+if TYPE_CHECKING:
+    from pycodemode.bridge.calls import Approval, Approver
+    from pycodemode.bridge.events import Listener
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -19,7 +23,7 @@ _T = TypeVar("_T")
 
 def _blocking(method: Callable[Concatenate[Any, _P], Coroutine[Any, Any, _T]]) -> Callable[Concatenate[Any, _P], _T]:
     @functools.wraps(method)
-    def wait(self: "_Wrapper", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def wait(self: _Wrapper, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return self.wait(method(self.inner, *args, **kwargs))
 
     return wait

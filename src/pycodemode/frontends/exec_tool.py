@@ -1,5 +1,6 @@
 """`exec` as a model sees it, whatever carries it there: its name, its arguments, and what a reply may hold."""
 
+import asyncio
 import base64
 import json
 from collections.abc import Collection, Coroutine, Iterable, Mapping
@@ -21,6 +22,8 @@ COMMON_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf")
 MAX_IMAGE_BYTES = 3_750_000
 MAX_REPLY_MEDIA_BYTES = 14_000_000
 
+# New code would cancel the paused script before anyone has seen its question.
+BEHIND_A_PAUSE = "an earlier script is paused. Send this one again after it."
 _USAGE = 'exec takes the script as a string, {"code": "..."}.'
 
 
@@ -46,6 +49,7 @@ class ExecTool:
             raise ConfigError(f"The tool takes a session, as from cm.session(), not {type(session).__name__}.")
         self.session = session
         self._media = frozenset([media] if isinstance(media, str) else media)
+        self._turn, self._pauses = asyncio.Lock(), 0
 
     async def run(self, arguments: object) -> Result:
         """`arguments` are as the model sent them, parsed or not. If they hold no script, the result says so."""
@@ -58,8 +62,18 @@ class ExecTool:
         if not isinstance(arguments, Mapping) or not isinstance(code := arguments.get("code"), str):
             return refusal(_USAGE)
         if isinstance(self.session, BlockingSession):
-            return await self.session.portal.run(self.session.inner.exec(code))
-        return await self.session.exec(code)
+            return await self.session.portal.run(self._exec(self.session.inner, code))
+        return await self._exec(self.session, code)
+
+    async def _exec(self, session: Session, code: str) -> Result:
+        """Frameworks start all of a response's calls at once."""
+        pauses = self._pauses
+        async with self._turn:
+            if self._pauses != pauses:
+                return refusal(BEHIND_A_PAUSE)
+            result = await session.exec(code)
+            self._pauses += result.status == "paused"
+            return result
 
     def wait(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Block for one of this tool's coroutines."""

@@ -25,7 +25,7 @@ def ask(question: Question) -> Answer:
             while word := input(_PROMPT).strip().lower():
                 if word in ANSWERS:
                     return ANSWERS[word]
-    except (StdinNotImplementedError, EOFError):
+    except (StdinNotImplementedError, EOFError, OSError):
         pass
     return None
 

@@ -12,6 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from pycodemode import BlockingCodeMode, CodeMode, CodeModeError, Media, Policy, Result, Tool
+from pycodemode.frontends.cli.terminal import printable
 from pycodemode.frontends.jupyter.approvals import ANSWERS, ask
 from pycodemode.frontends.jupyter.calls import DirectCalls
 from pycodemode.frontends.jupyter.display import media_bundle, show
@@ -22,6 +23,7 @@ from pycodemode.worker.results import ToolError
 
 # A use of a magic that waits for the host, as IPython has translated it.
 _WAITING_MAGIC = re.compile(r"^(\s*)(?=get_ipython\(\)\.run_(?:cell|line)_magic\('(?:exec|resume|fetch)', )")
+_WITH_ACCOUNT = re.compile(r"""\btools\.(\w+)\[["']([^"']*)(?:["']\]\.(\w*))?$""")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -109,6 +111,9 @@ class Extension:
             if not isinstance(host, CodeMode | BlockingCodeMode):
                 raise UsageError(f"{args.attach} is not a variable that holds a CodeMode or a BlockingCodeMode.")
             self._use(Notebook(host, args.session or None, owned=args.attach is None))
+        for name, problem in host.sources.items():
+            if problem:
+                print(printable(f"{name}: {problem}"), file=sys.stderr)
 
     def exec(self, line: str, cell: str) -> object:
         """Run the cell as a model's script: checked, confined, and with the variables of earlier %%exec cells.
@@ -173,6 +178,18 @@ class Extension:
     def call(self, tool: Tool, arguments: dict[str, Any]) -> Coroutine[Any, Any, Any]:
         return self._started()[1].call(tool, arguments)
 
+    def complete_account(self, _: str) -> list[str]:
+        """Completion inside and after `["account"]`, where IPython will not evaluate the object."""
+        typed = _WITH_ACCOUNT.search(self._shell.Completer.text_until_cursor)
+        if not (typed and self._current):
+            return []
+        server, account, tool = typed.groups()
+        accounts = (catalog := self.notebook.catalog).account_names(server)
+        if tool is None:
+            return [name for name in accounts if name.startswith(account)]
+        names = catalog.tool_names(server, account) if account in accounts else []
+        return [f".{name}" for name in names if name.startswith(tool)]
+
     def __call__(self, lines: list[str]) -> list[str]:
         """Rewrite a cell. An asynchronous host shares the kernel's loop, which a magic would block: the cell awaits."""
         if self._current and self._current[0].is_async:
@@ -185,6 +202,7 @@ def install(shell: InteractiveShell) -> None:
     extension = next((each for each in shell.input_transformers_post if isinstance(each, Extension)), None)
     if extension is None:
         shell.input_transformers_post.append(extension := Extension(shell))
+        shell.Completer.custom_matchers.append(extension.complete_account)
     shell.register_magic_function(extension.exec, "cell")
     for magic in (extension.pycodemode, extension.resume, extension.fetch):
         shell.register_magic_function(magic, "line")

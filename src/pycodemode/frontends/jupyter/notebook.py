@@ -1,5 +1,6 @@
 """A notebook's host: a blocking one on its own thread, or the user's asynchronous one on the kernel's loop."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -10,6 +11,12 @@ _T = TypeVar("_T")
 
 # Runs a coroutine where the host lives.
 Reach = Callable[[Coroutine[Any, Any, Any]], Awaitable[Any]]
+
+
+async def _tick() -> None:
+    """ipykernel queues an interrupt on its loop without waking it, so an idle loop would never see one."""
+    while True:
+        await asyncio.sleep(0.1)
 
 
 class Notebook:
@@ -32,7 +39,11 @@ class Notebook:
         return self.host.session(id) if isinstance(self.host, CodeMode) else self.host.session(id).inner
 
     async def reach(self, work: Coroutine[Any, Any, _T]) -> _T:
-        return await (work if isinstance(self.host, CodeMode) else self.host.portal.run(work))
+        ticking = asyncio.create_task(_tick())
+        try:
+            return await (work if isinstance(self.host, CodeMode) else self.host.portal.run(work))
+        finally:
+            ticking.cancel()
 
     def perform(self, steps: Callable[[Reach], Coroutine[Any, Any, _T]]) -> _T | Awaitable[_T]:
         """Do a magic's work, or with an asynchronous host give it to the cell to await.

@@ -17,7 +17,7 @@ CONTEXT_LINES = 2
 # Colours that read on light and dark themes alike.
 _RED, _AMBER, _GREEN, _GREY = "#d9534f", "#d98e04", "#3a9d5d", "#888"
 _COLOURS = {"completed": _GREEN, "failed": _RED, "uncertain": _AMBER, "waiting": _AMBER, "not_sent": _GREY}
-_CODE = "margin:0;background:none;white-space:pre-wrap;overflow-wrap:anywhere"
+_CODE = "margin:0;background:none;font:13px/1.35 monospace;white-space:pre-wrap;overflow-wrap:anywhere"
 
 
 def _block(html: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pycodemode import ConfigError, Media, Result
-from pycodemode.frontends.exec_tool import NAME, AnySession, ExecTool, refusal
+from pycodemode.frontends.exec_tool import BEHIND_A_PAUSE, NAME, AnySession, ExecTool, refusal
 
 Json = dict[str, Any]
 
@@ -57,8 +57,7 @@ class ProviderTool(ABC):
         results = self.results = []
         for call in calls:
             if any(result.status == "paused" for result in results):
-                # New code would cancel the paused script before anyone has seen its question.
-                results.append(refusal("an earlier script is paused. Send this one again after it."))
+                results.append(refusal(BEHIND_A_PAUSE))
             else:
                 results.append(await self.run(call))
         return self.messages(zip(calls, results, strict=True))
