@@ -78,6 +78,8 @@ async def use():
 
 def main(folder):
     keep_to_loopback(folder)
+    # The one proxy would otherwise send nearly everything to its own node.
+    os.environ["RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING"] = "0"
 
     import ray
     from ray import serve

@@ -9,9 +9,10 @@ import pytest
 import pytest_asyncio
 from mcp import MCPError, types
 
-from pycodemode import Functions
+from pycodemode import CodeMode, Functions
 from pycodemode.frontends.server import mcp_server
 from tests.server.support import TOKENS, Office, Replica, connected, over_http, text_of, until
+from tests.support import Canned
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -310,6 +311,16 @@ async def test_tools_that_arrive_after_the_listing_are_announced_once(connect, s
         finally:
             for cm in site.hosts:
                 await cm.remove("late")
+
+
+async def test_the_description_stays_within_its_limit_however_many_servers_there_are(state_folder):
+    tools = [{"name": f"get_thing_{i}", "description": "Gets it. " * 50, "inputSchema": {}} for i in range(20)]
+    async with CodeMode(state=state_folder, check=False) as cm:
+        for number in range(300):
+            await cm.add(f"server_{number}", Canned(tools))
+        async with connected(mcp_server(cm), "new") as user:
+            description = (await user.client.list_tools()).tools[0].description
+    assert len(description) <= 2_000 and "server_0" in description[:80] and "search(" in description
 
 
 @pytest.mark.parametrize("connect", ["memory-new", "http-new"], indirect=True)

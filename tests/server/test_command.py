@@ -45,6 +45,7 @@ async def test_a_slow_server_holds_up_neither_the_handshake_nor_a_script_and_ser
     config = write_config(tmp_path, ledger=ledger_server(ledger, gate), pycodemode=itself)
     async with connected(stdio("--config", config), "new", [YES]) as user:
         assert await user.exec("x = 1\nx") == "1"
+        assert "ledger" in (await user.client.list_tools()).tools[0].description.partition("\n")[0]
         gate.touch()
         rejected = await user.exec("await tools.ledger.record(lien='a')")
         assert "Rejected" in rejected and "New tools" in rejected
@@ -60,6 +61,8 @@ async def test_a_real_servers_question_and_image_pass_through_in_the_old_era(tmp
         assert "Grace" in await user.exec("await tools.everything.trigger_elicitation_request()")
         result = await user.call("image((await tools.everything.get_tiny_image()).media[0])")
         assert result.content[0].mime_type == "image/png"
+        large = await user.call("media(b'%PDF-' + bytes(3_000_000), 'application/pdf')")
+        assert len(large.content[0].resource.blob) > 4_000_000
         (tool,) = (await user.client.list_tools()).tools
         assert len(tool.description) <= 2_000 and "Servers: everything" in tool.description[:80]
 

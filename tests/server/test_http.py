@@ -6,9 +6,11 @@ import re
 import httpx2
 import pytest
 import pytest_asyncio
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from pycodemode import CodeMode
-from pycodemode.frontends.server import handles, parking
+from pycodemode.frontends.server import HttpApp, handles, parking
 from pycodemode.frontends.server.job import new_id
 from tests.postgres import postgres, postgres_url  # noqa: F401
 from tests.server.support import ERAS, TOKENS, Office, Replica, connected, over_http, text_of, until
@@ -210,3 +212,13 @@ async def test_tokens_can_be_checked_by_a_function(http):
         for token, status in ("good", 200), ("bad", 401), ("odd", 401):
             response = await http.post(f"{replica.url}/mcp", json=PING, headers={"Authorization": f"Bearer {token}"})
             assert response.status_code == status
+
+
+async def test_the_app_can_be_mounted_in_another_and_says_when_it_was_not_started():
+    app = HttpApp(CodeMode(), tokens=TOKENS)
+    transport = httpx2.ASGITransport(Starlette(routes=[Mount("/tools", app)]))
+    async with httpx2.AsyncClient(transport=transport, base_url="http://localhost/tools", headers=ADA) as http:
+        assert "enter its running()" in (await http.post("/mcp", json=PING)).text
+        async with app.running():
+            message = PING | {"method": "tools/call", "params": {"name": "exec", "arguments": {"code": "6 * 7"}}}
+            assert '"42\\n' in (await http.post("/mcp", json=message)).text

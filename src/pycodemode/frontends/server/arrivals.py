@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import msgspec
 
-from pycodemode import CodeMode, Tool
+from pycodemode import CodeMode
 
 # Clients that share a token cannot be told apart, so a caller is taken to know only what all its listings had.
 REMEMBERED_SECONDS = 24 * 3600.0
@@ -16,7 +16,7 @@ MAX_NAMES = 10
 class Arrivals:
     def __init__(self, cm: CodeMode) -> None:
         self._cm = cm
-        self._tools: list[Tool] = []
+        self._version: int | None = None
         self._servers: dict[str, list[str]] = {}  # by a digest of the server's path and its tools' names
 
     async def listed(self, caller: str) -> None:
@@ -40,11 +40,11 @@ class Arrivals:
         return None if value is None else msgspec.json.decode(value, type=set[str])
 
     def _current(self) -> dict[str, list[str]]:
-        if (tools := self._cm.tools) != self._tools:
+        if (catalog := self._cm.catalog).version != self._version:
             paths = defaultdict(list)
-            for tool in tools:
+            for tool in catalog.tools:
                 paths[tool.server, tool.account].append(tool.path)
-            self._tools = tools
+            self._version = catalog.version
             self._servers = {hashlib.sha256(msgspec.json.encode(p)).hexdigest()[:16]: p for p in paths.values()}
         return self._servers
 

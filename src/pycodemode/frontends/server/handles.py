@@ -14,7 +14,7 @@ from pycodemode import CodeMode, StateError
 from pycodemode.frontends.server.arrivals import Arrivals
 from pycodemode.frontends.server.conversation import Conversation
 from pycodemode.frontends.server.guard import CALLER
-from pycodemode.frontends.server.tool import CODE, MAX_DESCRIPTION_CHARS, Context, Desk, Place, Refused
+from pycodemode.frontends.server.tool import CODE, Context, Desk, Place, Refused
 
 HANDLE_BYTES = 16
 # Past this many, the session that has been unused longest is left to the state alone.
@@ -42,8 +42,8 @@ class HandleDesk(Desk):
         caller: str = ctx.request.scope[CALLER]
         return caller
 
-    async def describe(self, ctx: Context) -> str:
-        description = self._cm.session().describe(MAX_DESCRIPTION_CHARS)
+    async def describe(self, ctx: Context, max_chars: int) -> str:
+        description = self._cm.session().describe(max_chars)
         with suppress(StateError):
             await self._arrivals.listed(self.caller(ctx))
         return description

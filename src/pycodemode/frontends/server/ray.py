@@ -9,7 +9,7 @@ from pycodemode.frontends.server.tool import WAIT_SECONDS
 
 # A request mostly waits for tools, so a replica takes many at once. Ray's own defaults are 2 and 5.
 TARGET_REQUESTS = 32
-MAX_REQUESTS = 256
+MAX_REQUESTS = 64
 # Ray kills a replica that takes longer to stop: first its requests have to end, then the app drains.
 STOP_SECONDS = WAIT_SECONDS + DRAIN_SECONDS + 10
 

@@ -1,6 +1,7 @@
 """`exec` on the wire: its definition, its arguments, and questions in both eras of the protocol."""
 
 import asyncio
+import textwrap
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from pycodemode import CodeMode, ConfigError, StateError
+from pycodemode.frontends.exec_tool import NAME
 from pycodemode.frontends.server.conversation import Conversation
 from pycodemode.frontends.server.replies import Ask, Json, Reply, content_of, refusal
 from pycodemode.frontends.server.seal import Seal
@@ -20,9 +22,9 @@ from pycodemode.frontends.server.visit import Visit, answer_of
 
 Context = ServerRequestContext[Any]
 
-NAME = "exec"
 WAIT_SECONDS = 45.0
 MAX_DESCRIPTION_CHARS = 2_000
+MAX_STARTING_CHARS = 300
 # How long after the start a listing waits for servers, so that the description can name their tools.
 LIST_SECONDS = 5.0
 
@@ -60,7 +62,7 @@ class Desk(ABC):
         """Who alone may send back what was sealed in this request."""
 
     @abstractmethod
-    async def describe(self, ctx: Context) -> str: ...
+    async def describe(self, ctx: Context, max_chars: int) -> str: ...
 
     @abstractmethod
     def enter(self, ctx: Context, place: Place) -> AbstractAsyncContextManager[Conversation]:
@@ -76,24 +78,36 @@ class ExecTool:
         self._made = time.monotonic()
 
     def server(self, lifespan: Callable[[Server[Any]], AbstractAsyncContextManager[Any]]) -> Server[Any]:
-        return Server(
+        server = Server(
             "pycodemode",
             version=version("pycodemode"),
             lifespan=lifespan,
             get_tool_input_schema=lambda _: self._schema,
             on_list_tools=self._list,
-            on_call_tool=self._call,
         )
+        # Unlike `on_call_tool`, this takes a result in its wire form, which the SDK then validates only once.
+        server.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
+        return server
 
     async def _list(self, ctx: Context, _: object) -> types.ListToolsResult:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._cm.ready(), self._made + LIST_SECONDS - time.monotonic())
-        tool = types.Tool(name=NAME, description=await self._desk.describe(ctx), input_schema=self._schema)
+        starting = self._starting()
+        first, _, rest = (await self._desk.describe(ctx, MAX_DESCRIPTION_CHARS - len(starting))).partition("\n")
+        tool = types.Tool(name=NAME, description=f"{first}{starting}\n{rest}", input_schema=self._schema)
         return types.ListToolsResult(tools=[tool])
 
-    async def _call(
-        self, ctx: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    def _starting(self) -> str:
+        """A client keeps the description, and a model that sees no server in it has no reason to call."""
+        listed = {listing.server for listing in self._cm.catalog.listings()}
+        names = dict.fromkeys(label.partition('["')[0] for label, problem in self._cm.sources.items() if not problem)
+        starting = ", ".join(name for name in names if name not in listed)
+        return (
+            starting
+            and f" Starting (search and calls wait for them): {textwrap.shorten(starting, MAX_STARTING_CHARS)}."
+        )
+
+    async def _call(self, ctx: Context, params: types.CallToolRequestParams) -> Json | types.InputRequiredResult:
         if params.name != NAME:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool {params.name[:100]!r}. Call it in a script, with exec.")
         place = Place()
@@ -142,9 +156,9 @@ class ExecTool:
         return "", Place(handle)
 
 
-def _result(reply: Reply, place: Place) -> types.CallToolResult:
+def _result(reply: Reply, place: Place) -> Json:
     blocks = reply.blocks
     if place.is_new:
         blocks = [*blocks, f'Pass session="{place.handle}" with your next calls.']
-    meta = None if place.handle is None else {"pycodemode/session": place.handle}
-    return types.CallToolResult.model_validate({"content": content_of(blocks), "isError": reply.failed, "_meta": meta})
+    result = {"resultType": "complete", "content": content_of(blocks), "isError": reply.failed}
+    return result if place.handle is None else {**result, "_meta": {"pycodemode/session": place.handle}}
