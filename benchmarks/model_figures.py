@@ -1,11 +1,12 @@
 """Run the scripted benchmark, and rewrite the tables and the plot of docs/model-benchmark.md. Takes a minute."""
 
 import asyncio
-import re
 import sys
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+from common import rewrite, table
 
 from pycodemode.bench.plots import bar_chart
 from pycodemode.bench.progress import Progress
@@ -26,11 +27,6 @@ GOALS = (
     ("No more than `direct` on small jobs, at 500 tools", 500, "direct", "small", 1),
     (f"No more than `direct` on small jobs, at {OWN} tools", OWN, "direct", "small", 1),
 )
-
-
-def table(*rows):
-    headings, *body = [f"| {' | '.join(map(str, row))} |" for row in rows]
-    return "\n".join([headings, "|---" * len(rows[0]) + "|", *body])
 
 
 def figures(rows):
@@ -61,18 +57,18 @@ def figures(rows):
         return kind, len(tasks), *(f"{against(*column, kind).total:.2f}" for column in columns)
 
     return {
-        "goals": table(("Goal for `code`'s input tokens", "In total", "Median task"), *(goal(*each) for each in GOALS)),
+        "goals": table(("Goal for `code`'s input tokens", "In total", "Median task"), [goal(*each) for each in GOALS]),
         "totals": table(
             ("Tools", "Mode", "Input, all tasks", "Input, median task", "Output, all tasks", "Mean turns"),
-            *map(totals, groups_of(rows)),
+            map(totals, groups_of(rows)),
         ),
         "shares": table(
             ("Tools", "Baseline", "In total", "Median task", f"Tasks of {len(TASKS)} where `code` uses more"),
-            *(losses(tools, baseline) for tools in SIZES for baseline in MODES[:2]),
+            [losses(tools, baseline) for tools in SIZES for baseline in MODES[:2]],
         ),
         "kinds": table(
             ("Kind", "Tasks", *(f"`{mode}`, {tools} tools" for tools, mode in columns)),
-            *(by_kind(*each) for each in grouped(TASKS, lambda task: task.kind).items()),
+            [by_kind(*each) for each in grouped(TASKS, lambda task: task.kind).items()],
         ),
         "losses": f"At 500 tools, `code` uses more than `search` on: {', '.join(against(500, 'search').higher)}.",
     }
@@ -88,10 +84,8 @@ async def main():
     if failed := [row.run for row in rows if not row.passed]:
         sys.exit(f"The reference solutions failed, so their figures mean nothing: {failed}")
 
-    page = PAGE.read_text(encoding="utf-8")
     for name, text in figures(rows).items():
-        page = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n\n", page, count=1, flags=re.DOTALL)
-    PAGE.write_text(page, encoding="utf-8")
+        rewrite(name, f"\n{text}\n", PAGE)
     groups = groups_of(rows)
     means = [group.mean("input_tokens") for group in groups]
     plot = bar_chart("Mean input tokens for a task, scripted model", groups, means, "{:,.0f}")

@@ -26,7 +26,7 @@ async def test_scripts_run_in_order_and_the_model_sees_results_faults_and_images
         runs("n = 6", "print(n * 7)", "await tools.notes.get_chrat()", text="Working on it"),
         calls("get_chart"),
         calls("exec", script="print(1)"),
-        runs("image((await tools.notes.get_chart()).media[0])"),
+        runs("image(await tools.notes.get_chart())\naudio(b'wav', 'audio/wav')"),
         Says("Done"),
     ]
     seen = []
@@ -38,8 +38,8 @@ async def test_scripts_run_in_order_and_the_model_sees_results_faults_and_images
         assert provider.requests[0]["tools"][0]["function"]["description"] == session.description
     _, product, rejection, unknown, misnamed, _ = replies(provider.requests[-1])
     assert product.strip() == "42" and "get_chart" in rejection and "only one is exec" in unknown and "code" in misnamed
-    assert PIXEL in str(provider.requests[-1]["messages"])
-    assert [result.status for result in agent.results] == ["ok", "ok", "rejected", "ok"]
+    assert PIXEL in (sent := str(provider.requests[-1]["messages"])) and "audio/wav, 3 bytes" in sent
+    assert [result.status for result in agent.results] == ["ok", "ok", "rejected", "rejected", "ok"]
     assert seen[:4] == ["Working", " on", " it", "script_started"]
     assert seen[-5:] == ["script_started", "call_started", "call_ended", "script_ended", "Done"]
 

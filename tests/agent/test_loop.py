@@ -72,10 +72,9 @@ async def test_anthropic_gets_moving_cache_marks_its_thinking_and_images(provide
 
 async def test_media_that_a_model_cannot_take_becomes_a_note(provider):
     provider.replies = [calls("echo"), Says("Sorry")]
-    blocks = [Media(b"png", "image/png"), Media(b"wav", "audio/wav"), "half a pair: \ud800"]
-    await conversation(provider, "openai/gpt-3.5-turbo", Echo(blocks)).run("Look")
+    await conversation(provider, "openai/gpt-3.5-turbo", Echo([Media(b"png", "image/png")])).run("Look")
     sent = str(provider.requests[-1]["messages"])
-    assert "which this model cannot read" in sent and "audio/wav, 3 bytes" in sent and "base64" not in sent
+    assert "which this model cannot read" in sent and "base64" not in sent
 
 
 async def test_only_errors_that_may_pass_are_retried(provider):
@@ -130,21 +129,21 @@ async def test_text_is_never_shown_twice_and_the_prompt_can_be_tried_again(provi
 
 
 async def test_invalid_arguments_are_explained_and_kept_out_of_the_history(provider):
-    sent = [("echo", '{"word": "a'), ("echo", "[1]"), ("echo", ""), ("echo", '{"word": "b"}')]
+    sent = [("echo", '{"word": "a'), ("echo", "[1]"), ("echo", ""), ("echo", '{"word": "b\n"}')]
     provider.replies = [Says(calls=sent), Says(calls=sent[:1], cut_off=True), Says("Done")]
     toolbox = Echo()
     await conversation(provider, toolbox=toolbox).run("Go")
-    assert toolbox.received == [{}, {"word": "b"}]
+    assert toolbox.received == [{}, {"word": "b\n"}]
     messages = provider.requests[-1]["messages"]
-    assert [call["function"]["arguments"] for call in messages[2]["tool_calls"]] == ["{}"] * 3 + ['{"word": "b"}']
+    assert [call["function"]["arguments"] for call in messages[2]["tool_calls"]] == ["{}"] * 3 + [r'{"word": "b\n"}']
     replies = {message["tool_call_id"]: message["content"] for message in messages if message["role"] == "tool"}
-    assert "not valid JSON" in replies["call_1_0"] and "not a JSON object" in replies["call_1_1"]
+    assert "Unterminated string" in replies["call_1_0"] and "not a valid JSON object" in replies["call_1_1"]
     assert "output limit" in replies["call_2_0"] and len(replies) == 5
 
 
 async def test_the_turn_limit_and_an_empty_or_cut_off_reply_leave_a_history_that_can_go_on(provider):
     provider.replies = [calls("echo"), calls("echo"), Says(), Says("Half an ans", cut_off=True)]
-    talk = conversation(provider, toolbox=Echo([]), max_turns=2)
+    talk = conversation(provider, max_turns=2)
     assert (await talk.run("Go")).status == "turn_limit"
     assert (await talk.run()).status == "done"
     assert (await talk.run("More")).status == "cut_off"

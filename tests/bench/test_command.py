@@ -31,6 +31,7 @@ def test_models_are_compared_and_runs_left_undone_fail_the_command(tmp_path, pro
     printed = capsys.readouterr()
     assert "100% (21-100)" in printed.out and "$0.00" in printed.out and "Provider errors: 1." in printed.err
     assert "Cost of a run" in (tmp_path / "report.html").read_text()
+    assert main([word.replace("search", "direct").removesuffix("-mini") for word in command]) == 0
 
 
 def test_bad_options_are_refused_before_anything_is_written(tmp_path, capsys):

@@ -12,14 +12,12 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import islice
-from typing import TYPE_CHECKING
 
+from pycodemode import Result, Session, Tool
 from pycodemode.bench.schemas import Json, array, choice, integer, record, string
 from pycodemode.frontends.agent import Blocks, ExecToolbox, ToolCall
 from pycodemode.frontends.agent.messages import function
-
-if TYPE_CHECKING:
-    from pycodemode import Result, Session, Tool
+from pycodemode.frontends.exec_tool import COMMON_MEDIA, ExecTool
 
 MODES = ("direct", "search", "code", "code-unchecked")
 SEARCH = "search_tools"
@@ -117,6 +115,7 @@ class DirectToolbox:
     def __init__(self, session: Session) -> None:
         self.results: list[Result] = []
         self._session = session
+        self._sender = ExecTool(session, COMMON_MEDIA)
         self._functions = _functions(session.tools)
 
     def definitions(self) -> list[Json]:
@@ -136,7 +135,7 @@ class DirectToolbox:
         if relayed:
             replies.update(zip(relayed, await self._relay(list(relayed.values())), strict=True))
         for index in range(len(calls)):
-            yield replies[index]
+            yield self._sender.blocks(Result("ok", list(replies[index])))
 
     def _answer_here(self, call: ToolCall) -> str:
         raise LookupError(f"There is no tool {call.name!r}.")

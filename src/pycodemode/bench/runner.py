@@ -97,12 +97,13 @@ class _Metered:
 
 
 class Benchmark:
-    """After `run`, `stopped` says for each model that did not finish why not."""
+    """After `run`, `stopped` says why a model did not finish, and `errors` are the providers' errors that it met."""
 
     def __init__(
         self, plan: Plan, results: Results, on_progress: Callable[[int, int], object] = lambda done, total: None
     ) -> None:
         self.stopped: dict[str, str] = {}
+        self.errors: list[str] = []
         self._plan = plan
         self._results = results
         self._on_progress = on_progress
@@ -205,9 +206,12 @@ class Benchmark:
             try:
                 answer = await conversation.run(prompt)
             except ModelError as error:
+                if error.kind == "context_overflow":
+                    return replies, "context_overflow", str(error)
                 if error.kind == "setup":
                     self.stopped[run.model] = str(error)
-                return replies, "context_overflow" if error.kind == "context_overflow" else "provider_error", str(error)
+                self.errors.append(str(error))
+                return replies, "provider_error", str(error)
             if answer.status in ("turn_limit", "cut_off"):
                 return replies, answer.status, ""
             replies.append(answer.text)

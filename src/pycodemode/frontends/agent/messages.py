@@ -1,20 +1,16 @@
 """A conversation's messages, in OpenAI's chat shape, which litellm translates for each provider."""
 
-from __future__ import annotations
-
-import base64
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from pycodemode import Media
+from pycodemode import Media
+from pycodemode.frontends.exec_tool import PDF_NAME, data_url, is_image, only_text
 
 Json: TypeAlias = dict[str, Any]
-Blocks: TypeAlias = Sequence["str | Media"]
+Blocks: TypeAlias = Sequence[str | Media]
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _QUOTED_CHARS = 200
 
 
@@ -31,24 +27,17 @@ def function(name: str, description: str, parameters: Json) -> Json:
 
 
 def tool_message(call_id: str, blocks: Blocks) -> Json:
-    """The reply to a call. Providers refuse an empty one."""
-    parts = [_part(block) for block in blocks if not isinstance(block, str) or block.strip()]
-    if all(part["type"] == "text" for part in parts):
-        text = "\n".join(part["text"] for part in parts)
-        return {"role": "tool", "tool_call_id": call_id, "content": text or "(no output)"}
-    return {"role": "tool", "tool_call_id": call_id, "content": parts}
+    """The reply to a call, from blocks that can be sent: see `ExecTool.blocks`."""
+    content = only_text(list(blocks)) or [_part(block) for block in blocks]
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
 def _part(block: str | Media) -> Json:
     if isinstance(block, str):
-        # A lone surrogate cannot be sent as UTF-8, and would fail every later request.
-        return {"type": "text", "text": block.encode(errors="backslashreplace").decode()}
-    url = f"data:{block.mime_type};base64,{base64.b64encode(block.data).decode()}"
-    if block.mime_type in IMAGE_TYPES:
-        return {"type": "image_url", "image_url": {"url": url}}
-    if block.mime_type == "application/pdf":
-        return {"type": "file", "file": {"file_data": url, "filename": "result.pdf"}}
-    return {"type": "text", "text": f"[{block.mime_type}, {len(block.data):,} bytes: a reply cannot carry this type]"}
+        return {"type": "text", "text": block}
+    if is_image(block):
+        return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    return {"type": "file", "file": {"file_data": data_url(block), "filename": PDF_NAME}}
 
 
 def text_of(message: Json) -> str:
@@ -66,21 +55,23 @@ def mend_calls(message: Json, *, cut_off: bool) -> list[Json]:
     replies = []
     for call in message.get("tool_calls") or ():
         sent = call["function"].get("arguments") or ""
-        fault = _fault_in(sent)
-        if fault or not sent.strip():
+        try:
+            call["function"]["arguments"] = _as_object(sent)
+        except (ValueError, RecursionError) as error:
             call["function"]["arguments"] = "{}"
-        if fault:
             fix = "Your reply hit the output limit: send less at once." if cut_off else "Send the call again."
-            text = f"Nothing ran: the arguments are {fault}. {fix} They began: {sent[:_QUOTED_CHARS]}"
-            replies.append(tool_message(call["id"], [text]))
+            text = f"Nothing ran: the arguments are not a valid JSON object ({error}). {fix}"
+            replies.append(tool_message(call["id"], [f"{text} They began: {sent[:_QUOTED_CHARS]!r}"]))
     return replies
 
 
-def _fault_in(arguments: str) -> str | None:
-    try:
-        return None if isinstance(json.loads(arguments.strip() or "{}"), dict) else "not a JSON object"
-    except (ValueError, RecursionError) as error:
-        return f"not valid JSON ({error})"
+def _as_object(arguments: str) -> str:
+    """Models write real line breaks inside a string, and there is one way to read them."""
+    arguments = arguments.strip() or "{}"
+    parsed = json.loads(arguments, strict=False)
+    if not isinstance(parsed, dict):
+        raise ValueError("another kind of value")
+    return arguments if arguments.isprintable() else json.dumps(parsed)
 
 
 def unanswered(messages: Sequence[Json]) -> list[ToolCall]:

@@ -69,12 +69,8 @@ async def run(args: argparse.Namespace) -> int:
                 print(f"{printable(terminal_text(results.rows))}\n\nReport: {report}")
 
     unfinished = [f"Stopped: {reason}" for reason in dict.fromkeys(benchmark.stopped.values())]
-    failed = [row for row in results.rows if row.outcome == "provider_error" and row.model in plan.models]
-    if failed and not unfinished:
-        unfinished = [
-            f"Provider errors: {len(failed)}. The same command tries those runs again.",
-            failed[0].problems[0],
-        ]
+    if (errors := benchmark.errors) and not unfinished:
+        unfinished = [f"Provider errors: {len(errors)}. The same command tries those runs again.", errors[0]]
     for line in unfinished:
         print(printable(line), file=sys.stderr)
     return 1 if unfinished else 0
