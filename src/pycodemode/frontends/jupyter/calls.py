@@ -49,6 +49,7 @@ class DirectCalls:
         self._notebook = notebook
         self._pending: dict[asyncio.AbstractEventLoop, list[_Pending]] = {}
         self._scripts: set[asyncio.Task[None]] = set()
+        self._idle: Session | None = None
 
     async def call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         loop = asyncio.get_running_loop()
@@ -90,21 +91,26 @@ class DirectCalls:
                 (call.outcome.set_exception if isinstance(outcome, Exception) else call.outcome.set_result)(outcome)
 
     async def _replies(self, batch: list[_Pending]) -> Any:
-        reach, session = self._notebook.reach, self._notebook.new_session()
+        """A session runs one script at a time, so calls that start meanwhile get another."""
+        session, self._idle = self._idle or self._notebook.new_session(), None
         try:
-            result = await reach(session.exec(_SCRIPT.format("".join(call.line for call in batch))))
-            result = await self._answer_questions(session, result)
-            sent = any(call.state in ("completed", "uncertain") for call in result.calls)
-            if result.status != "ok":
-                raise ToolError(result.report, uncertain=sent)
-            try:
-                return await reach(session.variable("replies"))
-            except LookupError as error:
-                raise ToolError(
-                    f"The results could not be brought into the notebook: {error}.", uncertain=sent
-                ) from None
+            replies = await self._replies_in(session, _SCRIPT.format("".join(call.line for call in batch)))
+            self._idle = self._idle or session
+            return replies
         finally:
-            await reach(session.close())
+            if session is not self._idle:
+                await self._notebook.reach(session.close())
+
+    async def _replies_in(self, session: Session, script: str) -> Any:
+        reach = self._notebook.reach
+        result = await self._answer_questions(session, await reach(session.exec(script)))
+        sent = any(call.state in ("completed", "uncertain") for call in result.calls)
+        if result.status != "ok":
+            raise ToolError(result.report, uncertain=sent)
+        try:
+            return await reach(session.variable("replies"))
+        except LookupError as error:
+            raise ToolError(f"The results could not be brought into the notebook: {error}.", uncertain=sent) from None
 
     async def _answer_questions(self, session: Session, result: Result) -> Result:
         approved = self._notebook.approved

@@ -34,7 +34,10 @@ class NotebookTool:
         self.__doc__ = tool.declaration
 
     def __repr__(self) -> str:
-        return self._tool.declaration
+        return f"<tool {self._tool.path}>"
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self._tool.declaration)
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -17,7 +17,10 @@ CONTEXT_LINES = 2
 # Colours that read on light and dark themes alike.
 _RED, _AMBER, _GREEN, _GREY = "#d9534f", "#d98e04", "#3a9d5d", "#888"
 _COLOURS = {"completed": _GREEN, "failed": _RED, "uncertain": _AMBER, "waiting": _AMBER, "not_sent": _GREY}
-_CODE = "margin:0;background:none;font:13px/1.35 monospace;white-space:pre-wrap;overflow-wrap:anywhere"
+_CODE = (
+    "margin:0;background:none;font:13px/1.35 monospace;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
+)
+_PROSE = "font-family:inherit"
 
 
 def _block(html: str) -> str:
@@ -115,7 +118,7 @@ class Matches(list[Tool]):
 
     def _repr_html_(self) -> str:
         rows = (
-            [_pre(tool.path), _pre(_cut(", ".join(tool.parameters))), _pre(_summary(tool), "font-family:inherit")]
+            [_pre(tool.path, "white-space:pre"), _pre(_cut(", ".join(tool.parameters))), _pre(_summary(tool), _PROSE)]
             for tool in self
         )
         return _block(_table(["Tool", "Arguments", "Description"], rows) if self else "No tool matches.")
