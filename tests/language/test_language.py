@@ -111,7 +111,8 @@ def test_long_chains_that_cpython_accepts_run():
     chain = "n = 899\nif n == 0: r = 0\n" + "".join(f"elif n == {k}: r = {k}\n" for k in range(1, 900))
     assert Bare().run(chain + "r") == "899\n"
     assert Bare().run(chain.replace("r = ", "return ")) == "899\n"
-    assert Bare().run("n = 1\nn" + " + n" * 2500) == "2501\n"
+    operators = 1400 if sys.version_info[:2] == (3, 12) else 2500
+    assert Bare().run("n = 1\nn" + " + n" * operators) == f"{operators + 1}\n"
     assert Bare().run("eval('1' + '+1' * 1500)") == "1501\n"
 
 

@@ -1,9 +1,10 @@
 """What the model is told about `exec`, within a budget, and about tools that come and go."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from .catalog import Catalog, some
+from .catalog import Catalog, Listing, some
 from .groups import Group, group_tools
 from .pages import declare_groups, name_groups, within
 from .tokens import estimate_tokens
@@ -26,6 +27,9 @@ _MARGIN_PER_FOREIGN_BYTE = 0.1
 _NAMES_SHARE = 0.5
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
+# Among more tools than this, some are taken to give text, which spares reading every output schema.
+_MOST_INSPECTED = 200
+_KEPT_DESCRIPTIONS = 16
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,20 @@ class _Budget:
         return 1 - sum(self.share(f"{line}\n") for line in lines)
 
 
+@dataclass(frozen=True)
+class _Brief:
+    """All that a description depends on. Sessions that see the same tools share one, even with catalogs apart."""
+
+    catalog: Catalog = field(compare=False)
+    listings: tuple[Listing, ...]
+    tools: tuple[Tool, ...]
+    observed: tuple[str | None, ...]
+    pins: frozenset[tuple[str, str]]
+    budget: _Budget
+    imports: tuple[str, ...]
+    extra: str
+
+
 def describe(
     catalog: Catalog,
     *,
@@ -56,9 +74,18 @@ def describe(
 
     The teaching and the pinned tools are kept even where they exceed `tokens`. Nothing exceeds `max_chars`.
     """
+    listings, tools = tuple(catalog.listings()), tuple(catalog.tools)
+    observed = tuple(tool.observed for tool in tools)
+    pins = frozenset((tool.python_server, tool.python_name) for tool in filter(pinned, tools if pinned else ()))
     budget = _Budget(tokens, max_chars)
+    return _write(_Brief(catalog, listings, tools, observed, pins, budget, tuple(imports), extra))
+
+
+@lru_cache(maxsize=_KEPT_DESCRIPTIONS)
+def _write(brief: _Brief) -> str:
+    catalog, budget, max_chars = brief.catalog, brief.budget, brief.budget.max_chars
     groups = group_tools(catalog.tools)
-    teaching = _teaching(catalog, groups, imports, extra)
+    teaching = _teaching(catalog, groups, brief.imports, brief.extra)
     if max_chars is None:
         whole = within(declare_groups(groups), budget.left_after(teaching), budget.share)
         if whole is not None:
@@ -70,14 +97,13 @@ def describe(
         lead = [f"Run Python that calls tools. {servers}", _SEARCH, teaching[0].removeprefix("Run Python. ")]
         lead += teaching[1:]
 
-    pins = {(tool.python_server, tool.python_name) for tool in catalog.tools if pinned and pinned(tool)}
     room = budget.left_after(lead)
-    return "\n".join([*lead, *_tool_lines(catalog, groups, pins, room, budget)])[:max_chars]
+    return "\n".join([*lead, *_tool_lines(catalog, groups, set(brief.pins), room, budget)])[:max_chars]
 
 
 def _teaching(catalog: Catalog, groups: list[Group], imports: Sequence[str], extra: str) -> list[str]:
     lines = [_BASICS]
-    if not groups or any(tool.returns == "text" for tool in catalog.tools):
+    if not 0 < len(catalog.tools) <= _MOST_INSPECTED or any(tool.returns == "text" for tool in catalog.tools):
         lines.append(_TEXT)
     if several := next((group for group in groups if len(catalog.account_names(group.server)) > 1), None):
         lines.append(f"For every account: for name, account in tools.{several.server}.items()")

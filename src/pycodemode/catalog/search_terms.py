@@ -82,7 +82,7 @@ def _parts(word: str) -> list[str]:
 
 @cache
 def _synonyms() -> dict[str, list[str]]:
-    synonyms = defaultdict(list)
+    synonyms: dict[str, list[str]] = defaultdict(list)
     for line in SYNONYMS.strip().splitlines():
         for group in line.split(";"):
             stems = [_stem(word) for word in group.split()]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from .references import References
@@ -42,6 +42,8 @@ _KIND_OF_VALUE: dict[type, str] = {type(None): "null", float: "number", list: "a
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "required", "additionalProperties", "patternProperties", "unevaluatedProperties"}
 )
+# What most schemas hold, and all that a leaf needs read.
+_LEAF_KEYWORDS = frozenset({"type", "title", "description", "default", "format", "pattern", "examples", *BOUNDS})
 
 
 def translate(schema: Schema) -> Type:
@@ -70,10 +72,8 @@ class _Translator:
         return self._types[key]
 
     def _expand(self, type_: Type) -> Meaning:
-        meaning = Meaning(ANYTHING)
-        for schema in type_.schemas:
-            meaning = self._both(meaning, self._meaning(schema, 0))
-        return meaning
+        meanings = [self._meaning(schema, 0) for schema in type_.schemas]
+        return reduce(self._both, meanings) if meanings else Meaning(ANYTHING)
 
     def _meaning(self, given: Any, chain: int) -> Meaning:
         schema = _as_schema(given)
@@ -86,13 +86,16 @@ class _Translator:
         return self._meanings[id(schema)]
 
     def _read(self, schema: Schema, chain: int) -> Meaning:
+        kind = _KINDS.get(_get(schema, "type", str)) if _LEAF_KEYWORDS.issuperset(schema) else None
         meaning = Meaning(
-            ANYTHING,
+            (kind,) if kind else ANYTHING,
             name=_title(schema),
             description=_get(schema, "description", str),
             default=schema.get("default", NO_DEFAULT),
             rules=_rules(schema),
         )
+        if kind:
+            return meaning
         if reference := _get(schema, "$ref", str):
             target = self._meaning(self._references.target(schema), chain)
             steps = reference.split("/")
@@ -246,7 +249,7 @@ def _title(schema: Schema) -> str:
 
 
 def _rules(schema: Schema) -> Schema:
-    rules = {keyword: schema[keyword] for keyword in BOUNDS if _is_bound(schema.get(keyword))}
+    rules = {keyword: schema[keyword] for keyword in BOUNDS if keyword in schema and _is_bound(schema[keyword])}
     return rules | {"format": schema["format"]} if _get(schema, "format", str) else rules
 
 

@@ -11,8 +11,10 @@ _PARSE = "The result is text: parse it with .json() first."
 _SLIPS = {
     r"TypeError: unhashable type: '(list|tuple)' @.*\bgather\((?!\s*\*)": "Write asyncio.gather(*calls).",
     r"RuntimeError: Task got bad yield.* @.*\bgather\((?!\s*\*)": "Write asyncio.gather(*calls).",
-    r"TypeError: An asyncio.Future, .* @.*\bgather\(": "Write asyncio.gather(*calls), with no await inside.",
-    r"TypeError: .*'async_generator'.* @.*\bgather\(": "Drop the inner await: gather awaits the calls.",
+    r"TypeError: (An asyncio.Future|unhashable|.*async_gen).* @.*\bgather\(.*\bawait\b": (
+        "Drop the inner await: gather awaits the calls."
+    ),
+    r"TypeError: An asyncio.Future.* @.*\bgather\((?!\s*\*)": "Write asyncio.gather(*calls).",
     r"TypeError: .*'async_generator' object is not iterable": "Use `async for`, or a list: [await f(x) for x in xs].",
     r"(Type|Attribute)Error: .*(coroutine|_GatheringFuture)'? (object|has no len|is not)": "An await is missing.",
     r"TypeError: Passing coroutines is forbidden": "Wrap each in asyncio.create_task().",
@@ -28,7 +30,15 @@ _SLIPS = {
     r"PermissionError: .*has no files.* @.*\bsavefig\(": "image(figure) shows a figure.",
     r"OSError: Cannot save file into a non-existent directory: '\.'": "There are no files: leave out the path.",
     r"(Import|ModuleNotFound)Error: .*\bpip\b": "Scripts cannot install anything: do without it.",
-    r"(Type|Attribute)Error: 'ToolError' object": "That call failed: test for isinstance(result, ToolError).",
+    r"(Type|Attribute)Error: 'ToolError' object (is not|has no (len|attribute '(json|get|items)'))": (
+        "That call failed: test for isinstance(result, ToolError)."
+    ),
+    r"AttributeError: 'ToolError' object": "It has .uncertain, and str(error) is its message.",
+    r"(TypeError|AttributeError|KeyError): .* @.*\bALL_TOOLS\b": (
+        'ALL_TOOLS maps each tool\'s path to {"description": ..., "signature": ...}.'
+    ),
+    r"(TypeError: string indices|AttributeError: 'str').* @.*(?<![.\w])search\(": "search() gives one str: print it.",
+    r"CancelledError @.*\bawait \w+$": "A task is cancelled when the script that made it ends.",
 }
 
 

@@ -157,7 +157,10 @@ class Execution:
         if not self._error:
             if left:
                 were = "1 task was" if left == 1 else f"{left:,} tasks were"
-                output.notes.append(f"{were} still running at the end of the script, and cancelled: await each task.")
+                sent = " Calls already sent still went ahead." * bool(calls.pending)
+                output.notes.append(
+                    f"{were} still running at the end of the script, and cancelled: await each task.{sent}"
+                )
             self._note_unawaited_variables()
 
     def _note_unawaited_variables(self) -> None:

@@ -7,11 +7,13 @@ from typing import Any
 
 from pycodemode.worker.advice import advice_for
 from pycodemode.worker.guard import Place, guard
+from pycodemode.worker.output import output
 from pycodemode.worker.proxies import UnknownName
 from pycodemode.worker.shorten import keep_ends
 
 _MAX_LINES = 10
 _MAX_LINE_CHARS = 200
+_LEAST_MESSAGE_CHARS = 1000
 _MAX_MESSAGE_CHARS = 4000
 _MAX_ERROR_CHARS = 8000
 _MAX_CAUSES = 2
@@ -69,7 +71,8 @@ def headline(error: BaseException) -> str:
         message = "\n".join([str(error), *map(str, getattr(error, "__notes__", ()))])
     except Exception:
         message = "(its __str__ failed)"
-    return f"{name}: {keep_ends(message, _MAX_MESSAGE_CHARS)}" if message else name
+    room = min(max(output.budget, _LEAST_MESSAGE_CHARS), _MAX_MESSAGE_CHARS)
+    return f"{name}: {keep_ends(message, room)}" if message else name
 
 
 def _describe_one(error: BaseException, filename: str, depth: int) -> list[str]:

@@ -73,6 +73,10 @@ class Output:
         self._last_cut = ""
         self._is_rereading = False
 
+    @property
+    def budget(self) -> int:
+        return self._budget
+
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
         self._length = memoryview(memory)[:_START].cast("Q")
@@ -181,16 +185,18 @@ class Output:
             )
         note = f"[Output cut from {len(whole) + self._dropped:,} characters. {advice}.]\n"
         if len(note) > self._budget // 2:
-            note = "[Cut: see last_output()]\n" if self._budget >= 50 else ""
-        room = self._budget - len(note) - 1
+            self.notes.append(note.strip())  # with the other notes, it leaves a small budget to the output
+            note = ""
+        room = self._budget - len(note) - bool(note)
         sizes = list(map(len, texts))
         budgets = shares(sizes, room)
-        if all(share >= min(size, _SMALLEST_SHARE) for size, share in zip(sizes, budgets, strict=True)):
+        is_enough = (share >= min(size, _SMALLEST_SHARE) for size, share in zip(sizes, budgets, strict=True))
+        if len(texts) == 1 or all(is_enough):
             pieces = zip(texts, budgets, structured, strict=True)
             fitted = [(shorten if is_data else keep_ends)(text, share) for text, share, is_data in pieces]
         else:
             fitted = [""] * (len(texts) - 1) + [keep_ends(whole, room)]
-        fitted[-1] += note if fitted[-1].endswith("\n") else "\n" + note
+        fitted[-1] += note if not note or fitted[-1].endswith("\n") else "\n" + note
         return fitted
 
     def last_output(self) -> str:

@@ -25,28 +25,45 @@ _MONOTONIC_CLOCKS = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_
 _monotonic_shift = 0.0
 
 
-class _StandIn:
-    """Takes a built-in function's place. Like one, it does not become a method inside a class."""
+class _StandIn(functools.partial[Any]):
+    """Takes a built-in function's place. Being a partial, it adds no Python call until it is switched to recording."""
 
     __name__: str
 
-    def __init__(self, module: Any, name: str, function: Callable[..., Any]) -> None:
-        self._original = getattr(module, name)
-        functools.update_wrapper(self, self._original)
-        self.__module__ = module.__name__
-        self._function = function
+    def __new__(cls, module: Any, name: str, recorded: Callable[..., Any]) -> "_StandIn":
+        original = getattr(module, name)
+        self = super().__new__(cls, original)
+        functools.update_wrapper(self, original)
+        vars(self).update(__module__=module.__name__, _original=original, _recorded=recorded)
         setattr(module, name, self)
+        _stand_ins.append(self)
+        return self
 
-    def __call__(self, *arguments: Any) -> Any:
-        if journal.recording or _monotonic_shift:
-            return self._function(*arguments)
-        return self._original(*arguments)
+    def switch(self, is_recorded: bool) -> None:
+        function = vars(self)["_recorded" if is_recorded else "_original"]
+        self.__setstate__((function, (), {}, vars(self)))  # type: ignore[attr-defined]
+
+    def __get__(self, instance: object, owner: type | None = None) -> "_StandIn":
+        return self  # like a built-in, it does not become a method inside a class
 
     def __repr__(self) -> str:
-        return repr(self._original)
+        return repr(vars(self)["_original"])
 
     def __reduce__(self) -> str:
         return self.__name__
+
+
+_stand_ins: list[_StandIn] = []
+_are_recorded = False
+
+
+def follow_journal() -> None:
+    """Before a script: make the stand-ins record if it is recorded, or if a replay has shifted the clock."""
+    global _are_recorded
+    if _are_recorded != bool(journal.recording or _monotonic_shift):
+        _are_recorded = not _are_recorded
+        for stand_in in _stand_ins:
+            stand_in.switch(_are_recorded)
 
 
 def _observe(kind: str, read: Callable[..., Any], *arguments: Any) -> Any:

@@ -132,6 +132,7 @@ def _replay(data: bytes) -> None:
 
 
 def _execute(language: Language, script: Script) -> None:
+    readings.follow_journal()
     run = Execution(language, script)
     pipe.send(run.run())
     pipe.flush()

@@ -30,7 +30,7 @@ def keep_ends(text: str, budget: int) -> str:
         return text
     room = budget - len(f"\n[... {len(text):,} characters left out ...]\n")
     if room < 0:
-        return text[:budget]
+        return f"{text[: budget // 2]}…{text[len(text) - (budget - 1) // 2 :]}" if budget > 0 else ""
     head, tail = text[: room - room // 2], text[len(text) - room // 2 :]
     if (line_end := head.rfind("\n") + 1) > len(head) * 0.8:
         head = head[:line_end]

@@ -58,6 +58,7 @@ REFUSED_MODULES = {
     **_because(INPUT, "getpass pdb readline"),
     "signal": "scripts get no signals. For a time limit use asyncio.timeout()",
     "atexit": "a session does not end like a process. Use try/finally",
+    "pycodemode": "`tools`, ToolError, Text and the helpers are already defined. Drop the import",
     "tools": "`tools` is already defined. Drop the import and write tools.server.tool(...)",
 }
 

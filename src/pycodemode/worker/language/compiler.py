@@ -51,6 +51,7 @@ def compile_tree(tree: Any, source: Source, policy: Policy) -> tuple[Policy, Cod
         rewrites.keep_last_value(tree)
         if policy.has_return:
             returns.allow_return(tree)
+        rewrites.declare_support(tree)
         return policy, compile(tree, source.filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
         return policy, error

@@ -11,6 +11,7 @@ from pycodemode.worker.language import allowed
 
 # These would mislead in silence (an empty environment) or fail obscurely, so a script gets a view of them.
 _VIEWED = allowed.names("builtins importlib os pathlib posixpath sqlite3 sys")
+_SYS_CONSTANTS = allowed.names("byteorder exc_info float_info getsizeof intern maxsize version_info")
 
 
 def unavailable(what: str, reason: str) -> str:
@@ -33,14 +34,14 @@ class Modules:
         self._builtins = script_builtins
         self._has_computer = False
         self._substitutes: dict[str, ModuleType] = {}
-        self._plain: dict[str, ModuleType] = {}  # what `import name` gave, for when it is inside a busy function
+        self._answered: dict[object, ModuleType] = {}  # an import may be inside a busy function
 
     def allow_computer(self, substitutes: Mapping[str, ModuleType]) -> None:
         from pycodemode.worker.language.paths import PosixPath
 
         self._has_computer = PosixPath.has_files = True
         self._substitutes.update(substitutes)
-        self._plain.clear()
+        self._answered.clear()
 
     def import_refusal(self, name: str) -> str | None:
         """Why a script may not import this dotted name, if it may not."""
@@ -82,14 +83,17 @@ class Modules:
         level: int = 0,
     ) -> ModuleType:
         """A script's `__import__`."""
+        if fromlist is None and name in self._answered and not level:
+            return self._answered[name]
         # C code, such as strptime, imports through its caller's `__import__`. It alone passes an empty list.
-        if fromlist is None and name in self._plain and not level:
-            return self._plain[name]
         if fromlist == [] and globals is not None:
             return builtins.__import__(name)
         if level:
             raise ImportError("attempted relative import with no known parent package")
-        if name not in self.imported and (reason := self.import_refusal(name)):
+        statement = (name, *fromlist) if fromlist else name
+        if statement in self._answered:
+            return self._answered[statement]
+        if reason := self.import_refusal(name):
             raise ModuleNotFoundError(unavailable(f"Module {name!r}", reason), name=name)
         if name in self._substitutes:
             return self._substitutes[name]
@@ -97,9 +101,7 @@ class Modules:
         self.imported.add(name)
         if name == "mimetypes":
             module.knownfiles.clear()  # the machine's own tables cannot be read; the built-in one remains
-        module = self.view(module)
-        if fromlist is None:
-            self._plain[name] = module
+        module = self._answered[statement] = self.view(module)
         return module
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
@@ -117,7 +119,7 @@ class Modules:
     def _make_view(self, real: ModuleType) -> ModuleType:
         name = real.__name__
         refused = allowed.REFUSED_ATTRIBUTES.get(name, {})
-        # Scripts and the runtime replace these modules' attributes, so none is copied.
+        # Scripts and the runtime replace these modules' attributes, so only constants are copied, for speed.
         live = self._builtins if name == "builtins" else vars(real)
         is_live = name in ("builtins", "sys")
 
@@ -132,16 +134,22 @@ class Modules:
             return live[attribute]
 
         def assign(view: ModuleType, attribute: str, value: object) -> None:
+            vars(view).pop(attribute, None)
             live[attribute] = value
 
         def delete(view: ModuleType, attribute: str) -> None:
+            vars(view).pop(attribute, None)
             del live[attribute]
 
-        forwarding = {"__setattr__": assign, "__delattr__": delete}
+        forwarding: dict[str, object] = {"__setattr__": assign, "__delattr__": delete}
+        if name == "sys":
+            forwarding |= {"stdout": property(lambda _: sys.stdout), "stderr": property(lambda _: sys.stderr)}
         view: ModuleType = (type("module", (ModuleType,), forwarding) if is_live else ModuleType)(name)
         contents = vars(view)
         if not is_live:
             contents.update({key: value for key, value in live.items() if key not in refused})
+        elif name == "sys":
+            contents.update({key: live[key] for key in _SYS_CONSTANTS})
         public = live.get("__all__") or [key for key in live if key.isidentifier() and key[0] != "_"]
         contents["__all__"] = [key for key in public if key not in refused or callable(live[key])]
         contents.update(self._replacements(name), __getattr__=look_up, __dir__=lambda: list(live))

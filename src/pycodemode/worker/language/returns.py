@@ -6,7 +6,7 @@ Unlike an exception, a `break` looks to `with` and `finally` just as a `return` 
 import ast
 from typing import Any
 
-from pycodemode.worker.language.rewrites import KEEP_VALUE, place_of
+from pycodemode.worker.language.rewrites import KEEP_VALUE, first_free_place, place_of
 
 RETURNING = "<returning>"
 
@@ -36,8 +36,7 @@ class Returning:
 
 
 def allow_return(module: ast.Module) -> None:
-    futures = [n for n, node in enumerate(module.body) if getattr(node, "module", None) == "__future__"]
-    start = futures[-1] + 1 if futures else 0
+    start = first_free_place(module)
     at = place_of(module.body[start])
     body = module.body[start:]
     _break_at_returns(body, in_loop=False)
@@ -79,7 +78,8 @@ def _break_at_returns(block: list[ast.stmt], in_loop: bool) -> bool:
         elif _break_at_returns(node.body, in_loop=True):
             rewritten.append(ast.If(_member("pending", at), [ast.Break(**at)], [], **at))
             found = True
-        if sum(_break_at_returns(inner, in_loop) for inner in blocks):
+        held = [_break_at_returns(inner, in_loop) for inner in blocks]
+        if any(held):
             found = True
             if isinstance(node, ast.With | ast.AsyncWith):
                 rewritten.append(_step("cancel", at))

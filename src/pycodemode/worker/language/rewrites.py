@@ -66,6 +66,7 @@ def place_of(node: ast.stmt | ast.expr | ast.excepthandler) -> dict[str, Any]:
 
 
 _LOAD = ast.Load()
+_DECLARATION = ast.Global(list(SUPPORT), lineno=1, col_offset=0)
 
 
 def passed_through(builtin: str, value: ast.expr) -> ast.expr:
@@ -114,6 +115,19 @@ def start_as_helper(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str)
     at = place_of(function.body[0])
     binding = ast.Assign([ast.Name(name, ast.Store(), **at)], ast.Name(hidden(name), _LOAD, **at), **at)
     function.body.insert(ast.get_docstring(function, clean=False) is not None, binding)
+
+
+def first_free_place(module: ast.Module) -> int:
+    """Where a statement may go: after the docstring and any `__future__` imports."""
+    place = int(ast.get_docstring(module, clean=False) is not None)
+    while place < len(module.body) and getattr(module.body[place], "module", None) == "__future__":
+        place += 1
+    return place
+
+
+def declare_support(module: ast.Module) -> None:
+    """At the top level, CPython caches the look-up of a name only if it is declared global."""
+    module.body.insert(first_free_place(module), _DECLARATION)
 
 
 def keep_last_value(module: ast.Module) -> None:

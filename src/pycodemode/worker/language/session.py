@@ -29,6 +29,10 @@ _SYNTAX_HINTS = {
     r"\s*(const|let|var|function)\s+\w|\s*//": "Scripts are Python, not JavaScript.",
     r"\s*[!%]\w": "Notebook commands do not work here, and nothing can be installed.",
 }
+_MESSAGE_HINTS = {
+    "unexpected character after line continuation": "Send real line breaks and plain quotes, not backslash escapes.",
+    "'await' outside async function": "Make it `async def`, and await its calls.",
+}
 
 
 @dataclass(slots=True)
@@ -149,8 +153,9 @@ def _syntax_fault(error: SyntaxError | ValueError) -> Fault:
     for pattern, hint in _SYNTAX_HINTS.items():
         if re.match(pattern, error.text or ""):
             message += f". {hint}"
-    if error.msg.startswith("unexpected character after line continuation"):
-        message += ". Send real line breaks and plain quotes, not backslash escapes."
+    for start, hint in _MESSAGE_HINTS.items():
+        if error.msg.startswith(start):
+            message += f". {hint}"
     return Fault(error.lineno or 0, message)
 
 

@@ -1,5 +1,6 @@
 """Finds the names in a script that are sure to be undefined, given the session's real variables."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from types import FunctionType
 
@@ -7,8 +8,10 @@ from pycodemode.wire import Fault
 from pycodemode.worker.language import allowed
 from pycodemode.worker.language.modules import Modules, unavailable
 from pycodemode.worker.language.policy import NAME_ERRORS, Policy, did_you_mean
+from pycodemode.worker.language.scopes import Scope
 
 _MOST_REPORTED = 20
+_RECENT_SCRIPTS = 4
 # Whoever uses these may bind globals, or test for them, out of sight.
 _DYNAMIC = allowed.names("__builtins__ exec globals locals")
 _DYNAMIC_IMPORTS = allowed.names("__main__ builtins enum.global_enum")
@@ -23,6 +26,7 @@ class UndefinedNames:
         self._dynamic_functions: set[str] = set()
         # A function that its own script does not use may rely on a later script for these names.
         self._needs: dict[str, tuple[str, set[str]]] = {}
+        self._recent: deque[Scope] = deque(maxlen=_RECENT_SCRIPTS)
 
     def remember(self, policy: Policy) -> None:
         self._bound_by_functions |= policy.bound_by_functions
@@ -32,6 +36,7 @@ class UndefinedNames:
 
     def faults(self, policy: Policy, filename: str) -> list[Fault]:
         module = policy.module
+        self._recent.append(module)
         has_inner_reads = module.later or policy.unbound_locals or policy.bound_by_functions
         is_plain = not (has_inner_reads or policy.tools_bindings or policy.refused_calls or self._needs)
         if is_plain and all(map(self._exists, module.early)):
@@ -104,6 +109,8 @@ class UndefinedNames:
             return f"{name!r} is used before it is defined."
         if name == "_":
             return "'_' is not defined: no earlier script has ended in a value."
+        if any(name in earlier.bound - earlier.local for earlier in self._recent):
+            return f"{name!r} is not defined: the earlier script that sets it was rejected, or did not get that far."
         subject = f"{name!r}, which {user}() uses," if user else repr(name)
         return f"{subject} is not defined.{self._advice(name, policy)}"
 
@@ -115,7 +122,7 @@ class UndefinedNames:
         module = allowed.NICKNAMES.get(name, name)
         reason = self._modules.import_refusal(module)
         if name == "datetime":
-            return " Add `import datetime` for the module, or `from datetime import datetime` for the class."
+            return " Add `import datetime`. For the class, `from datetime import datetime`."
         if not reason:
             return f" Add `import {name}`." if module == name else f" Add `import {module} as {name}`."
         if module != name or module in allowed.REFUSED_MODULES:
