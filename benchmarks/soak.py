@@ -20,9 +20,10 @@ from tempfile import TemporaryDirectory
 
 import psutil
 import soak_processes
-from common import hardware, over_tree, pss_mb, rewrite, table, with_bytecode
+from common import hardware, pss_mb, rewrite, table, with_bytecode
 
 from pycodemode import CodeMode
+from pycodemode.sandbox.pool import MOST_SPARES
 
 HANG_SECONDS = 90
 ORPHAN_SECONDS = 10
@@ -211,7 +212,9 @@ class Conversation:
         """A variable may be lost to a kill, but never silently."""
         if self.variable is None:
             return await self.write(token, server)
-        reply = await self.send("exec", "print(mark)", excused=re.compile(f"{EXCUSED.pattern}|{VARIABLES_LOST.pattern}", re.I))
+        reply = await self.send(
+            "exec", "print(mark)", excused=re.compile(f"{EXCUSED.pattern}|{VARIABLES_LOST.pattern}", re.I)
+        )
         if reply and self.variable:
             self.require(reply["output"] == self.variable, "a variable changed silently", self.variable, reply)
 
@@ -266,7 +269,7 @@ class Soak:
         self.host = Host(self.state, self.ledger.path, options.workers)
         self.conversations = [Conversation(f"{folder.name}-{number}", self) for number in range(options.sessions)]
         self.idle = list(self.conversations)
-        self.scripts = self.loads = self.revived = 0
+        self.scripts = self.loads = self.revived = self.most_workers = 0
         self.outcomes, self.kills, self.faults, self.causes = Counter(), Counter(), Counter(), Counter()
         self.unapproved, self.samples = set(), []
 
@@ -333,16 +336,19 @@ class Soak:
             await conversation.send("exec", "\n".join(calls), expect="1")
         await asyncio.sleep(1)
         host, workers = psutil.Process(self.host.process.pid), self.host.members("worker")
+        self.most_workers = max(self.most_workers, len(workers))
+        if len(workers) > self.options.workers + MOST_SPARES:
+            self.fault("more workers than the cap and the spares", len(workers))
         self.samples.append(
             {
                 "The host's memory, MB": host.memory_full_info().uss / 1e6,
-                "All processes' memory, MB": over_tree(host.pid, pss_mb),
-                "The host's descriptors": host.num_fds(),
+                "The check's memory, MB": max(map(pss_mb, self.host.members("check")), default=0),
+                "The workers' mean memory, MB": mean(map(pss_mb, workers)),
+                "The host's descriptors, less two for each worker": host.num_fds() - 2 * len(workers),
                 "The host's threads": host.num_threads(),
-                "Workers": len(workers),
             }
         )
-        print(f"{self.scripts:,} scripts:", *(f"{value:.0f}" for value in self.samples[-1].values()), flush=True)
+        print(f"{self.scripts:,} scripts:", *(f"{value:.1f}" for value in self.samples[-1].values()), flush=True)
 
     def trends(self):
         """The mean of the second third of the samples, and of the last. The first third fills the caches."""
@@ -363,7 +369,7 @@ class Soak:
         if unlogged := counts.keys() - {json.loads(entry.detail).get("token") for entry in sent}:
             self.fault("writes are not in the log as completed or uncertain", unlogged)
         for name, (earlier, later) in self.trends().items():
-            if later > earlier * 1.1 + 2:
+            if later > earlier * 1.1 + 1:
                 self.fault("growth", name, f"from {earlier:.0f} to {later:.0f}")
 
     def summary(self, seconds):
@@ -377,7 +383,8 @@ class Soak:
             ("Stored values read back", f"{self.loads:,}"),
             ("Writes in the servers' ledger", f"{self.ledger.counts().total():,}"),
             ("Paused runs that a later host finished", f"{self.revived:,}"),
-            *((name, f"{earlier:.0f}, then {later:.0f}") for name, (earlier, later) in self.trends().items()),
+            *((name, f"{earlier:.1f}, then {later:.1f}") for name, (earlier, later) in self.trends().items()),
+            ("Most workers at rest, spares included", self.most_workers),
             ("Faults", tally(self.faults)),
         ]
         database = "PostgreSQL" if "://" in str(self.state) else "SQLite"

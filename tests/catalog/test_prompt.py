@@ -7,6 +7,7 @@ import pytest
 
 from pycodemode.catalog.catalog import Catalog, Listing
 from pycodemode.catalog.declarations import DeclarationWriter
+from pycodemode.catalog.interface import read_result
 from pycodemode.catalog.prompt import announce, describe
 from pycodemode.catalog.tokens import estimate_tokens
 from tests.catalog.samples import many_tools, real_listings, real_tokens, tracker_listing
@@ -52,6 +53,22 @@ def test_describing_10000_tools_declares_few():
     with mock.patch.object(DeclarationWriter, "function", autospec=True, side_effect=DeclarationWriter.function) as spy:
         describe(many_tools(10_000))
     assert 0 < spy.call_count < 100
+
+
+def test_sessions_that_see_the_same_tools_share_a_description_until_a_shape_is_observed():
+    catalog = Catalog([tracker_listing()])
+    first = describe(catalog)
+    assert describe(catalog.extend([])) is first
+    assert "get_issue" not in describe(catalog.extend([], denied=lambda tool: tool.name == "get_issue"))
+    next(tool for tool in catalog.tools if tool.returns == "text").observed = "{seen_key: int}"
+    assert "seen_key" in describe(catalog)
+
+
+def test_describing_many_typed_tools_reads_few_of_their_schemas():
+    definitions = [{"name": f"get_{i}", "outputSchema": {"type": "object"}} for i in range(2000)]
+    with mock.patch("pycodemode.catalog.tool.read_result", side_effect=read_result) as spy:
+        describe(Catalog([Listing("api", None, definitions)]))
+    assert spy.call_count < 500
 
 
 def test_small_servers_are_declared_before_large_ones():

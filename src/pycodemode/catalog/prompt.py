@@ -70,7 +70,7 @@ def describe(
     imports: Sequence[str] = (),
     extra: str = "",
 ) -> str:
-    """How to use `exec`, then the tools: declared while they fit, and past that by name, by server or as a count.
+    """How to use `exec`, then the tools: declared if they all fit, and past that by name, by server or as a count.
 
     The teaching and the pinned tools are kept even where they exceed `tokens`. Nothing exceeds `max_chars`.
     """
@@ -139,12 +139,8 @@ def _tool_lines(
     room_for_names = min(spare, _NAMES_SHARE) if budget.max_chars is None else spare
     if (names := within(_undeclared(rest), room_for_names, budget.share)) is None:
         return lines if budget.max_chars is not None else [*lines, _summary(catalog, rest, spare, budget)]
-
-    # Small servers first, so that as many as possible need no search at all.
-    candidates = _tools_in(sorted(rest, key=lambda group: len(group.tools)))
-    added = _fitting(candidates, spare - (1 - budget.left_after(names)), budget)
-    declared, rest = _split(groups, pins | added)
-    return within([*declare_groups(declared), *_undeclared(rest)], room, budget.share) or [*lines, *names]
+    # The room that is left stays empty: every request would pay for declarations that few jobs use.
+    return [*lines, *names]
 
 
 def _undeclared(groups: list[Group]) -> Iterable[str]:
