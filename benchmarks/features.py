@@ -6,6 +6,7 @@ Growth well above 10 is faster than the input. A stall is the longest that the h
 import argparse
 import asyncio
 import fnmatch
+import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,12 +50,14 @@ async def main():
         parser.error("give at least one repeat and one known feature, or every feature with --write")
     headings, rows = ["Feature", "Sizes", "Usual, ms", "Ten times, ms", "Growth", "Stall, ms"], []
     print(table(headings, []))
+    load = os.getloadavg()[0]
     for name in chosen:
         async for row in rows_of(FEATURES[name], args.repeats):
             rows.append(row)
-            print("", *row, "", sep=" | ", flush=True)
+            print("|", " | ".join(row), "|", flush=True)
     if args.write:
-        rewrite("features", f"{table(headings, rows)}\n\nOn {hardware()}.")
+        method = f"The best of at most {args.repeats}, on {hardware()}. The load average was {load:.1f} before the run."
+        rewrite("features", f"{table(headings, rows)}\n\n{method}")
 
 
 if __name__ == "__main__":

@@ -93,7 +93,9 @@ async def serve(trial, size):
 async def kernel(trial):
     from jupyter_client.manager import start_new_async_kernel
 
-    manager, client = await start_new_async_kernel(env=with_bytecode(PYCODEMODE_STATE=str(trial.state)), cwd=SPEED)
+    manager, client = await start_new_async_kernel(
+        env=with_bytecode(PYCODEMODE_STATE=str(trial.state)), cwd=SPEED, stderr=asyncio.subprocess.DEVNULL
+    )
     try:
         yield client
     finally:

@@ -18,9 +18,22 @@ sys.path.append(str(SPEED))
 
 import toolbox  # noqa: E402
 
-WORDS = (
-    ["invoice", "customer", "ticket", "branch", "alert", "payment", "order", "report", "device", "message", "folder", "project", "review", "shipment"]
-)
+WORDS = [
+    "invoice",
+    "customer",
+    "ticket",
+    "branch",
+    "alert",
+    "payment",
+    "order",
+    "report",
+    "device",
+    "message",
+    "folder",
+    "project",
+    "review",
+    "shipment",
+]
 VERBS = ["get", "list", "create", "update", "delete", "search", "export", "approve"]
 FEATURES = {}
 
@@ -49,7 +62,7 @@ class Trial:
     @asynccontextmanager
     async def timing(self, label, *, per=1, here=True):
         """Records milliseconds, and the longest stall if the host is `here`, in this process."""
-        stalls, began = [0], time.perf_counter()
+        stalls = [0]
 
         async def beat():
             while True:
@@ -60,6 +73,7 @@ class Trial:
 
         beating = asyncio.create_task(beat())
         await asyncio.sleep(0)
+        began = time.perf_counter()
         yield
         milliseconds = (time.perf_counter() - began) * 1000 / per
         await asyncio.sleep(0.005)

@@ -54,7 +54,10 @@ class Outcome:
         unchecked = ""
         if self.unchecked in self.figures:
             unchecked = f"{self.amount(self.unchecked)}, {figure(median(self.ratios(self.unchecked)))}×"
-        rival = f"{self.amount(self.rival)}" + (f", {NAMES[self.rival[0]]}" if self.rival[0] != "monty-checked" else "")
+        rival, checked = self.amount(self.rival), ("monty-checked", self.row.tools)
+        if self.rival != checked:
+            rival += f", {NAMES[self.rival[0]]}"
+            rival += f" (Monty checked: {self.amount(checked)})" if checked in self.figures else ""
         verdict = self.verdict.replace("missed", "**missed**")
         return self.row.title, self.amount(self.ours), rival, self.spread(self.rival), verdict, unchecked
 
@@ -90,7 +93,7 @@ def plot(outcomes):
     axes.axvline(1, color="#444444", linewidth=0.8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_xlabel("The peer's time or memory over pycodemode's: right of 1×, pycodemode is ahead")
+    axes.set_xlabel("The peer's figure over ours: right of 1×, pycodemode is ahead")
     axes.set_yticks(range(len(outcomes)), [outcome.row.title.replace("`", "") for outcome in outcomes], fontsize=9)
     axes.set_ylim(len(outcomes) - 0.4, -0.6)
     axes.grid(color="#e6e6e6")
