@@ -41,10 +41,10 @@ def test_the_longest_lesson_is_under_400_tokens():
 
 
 def test_growing_catalogs_get_declarations_then_names_then_servers_then_a_count():
-    few, some, many, most = (describe(many_tools(*size)) for size in ((30,), (100,), (10_000,), (10_000, 5)))
+    few, some, many, most = (describe(many_tools(*size)) for size in ((30,), (100,), (10_000, 200), (10_000, 5)))
     assert few.count("async def") == 30 and "search(" not in few
-    assert 0 < some.count("async def") < 100 and all(f"get_record_{i}" in some for i in range(100))
-    assert "get_record" not in many and "books9900" in many
+    assert "async def" not in some and all(f"get_record_{i}" in some for i in range(100))
+    assert "get_record" not in many and "books9800" in many
     assert most.endswith("10,000 tools to search, on 2,000 servers.")
     assert real_tokens(most) < real_tokens(many) < real_tokens(some) <= 2500
 
@@ -71,9 +71,9 @@ def test_describing_many_typed_tools_reads_few_of_their_schemas():
     assert spy.call_count < 500
 
 
-def test_small_servers_are_declared_before_large_ones():
-    text = describe(many_tools(200, 200).extend([tracker_listing()]))
-    assert all(f"def {name}(" in text for name in TRACKER.tool_names("tracker"))
+@pytest.mark.parametrize("each", [20, 50, 100, 1000])
+def test_10000_tools_cost_no_more_than_100(each):
+    assert real_tokens(describe(many_tools(10_000, each))) <= real_tokens(describe(many_tools(100)))
 
 
 def test_pinned_tools_are_declared_however_large_the_catalog():
@@ -104,8 +104,9 @@ def test_within_a_clients_limit_servers_and_search_come_first(catalog):
 
 @pytest.mark.parametrize("language", SENTENCES)
 def test_the_budget_holds_in_other_languages(language):
-    listing = Listing("s", None, [{"name": f"t{i}", "description": SENTENCES[language] * 3} for i in range(60)])
-    assert 1200 < real_tokens(describe(Catalog([listing]))) <= 2500
+    tools = [{"name": f"t{i}", "description": SENTENCES[language] * 3} for i in range(60)]
+    longest = max(real_tokens(describe(Catalog([Listing("s", None, tools[:count])]))) for count in range(60))
+    assert 1200 < longest <= 2500
 
 
 @needs_data

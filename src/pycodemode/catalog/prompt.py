@@ -25,6 +25,7 @@ _MARGIN = 0.85
 _MARGIN_PER_FOREIGN_BYTE = 0.1
 # Of the budget. Every request pays for the names, and a tool that is only named still takes a turn to look up.
 _NAMES_SHARE = 0.5
+_SERVERS_SHARE = 0.16  # about what a hundred tools' names take
 _ANNOUNCEMENT_TOKENS = 400
 _MAX_MISFITS = 8
 # Among more tools than this, some are taken to give text, which spares reading every output schema.
@@ -154,7 +155,7 @@ def _summary(catalog: Catalog, groups: list[Group], room: float, budget: _Budget
     servers = list(dict.fromkeys(group.server for group in groups))
     paths = (f"{server}[ACCOUNT]" if catalog.account_names(server) else server for server in servers)
     line = f"{count:,} tools to search, on these servers: {' '.join(paths)}"
-    if budget.share(line) <= room * 2 / 3:
+    if budget.share(line) <= min(room, _SERVERS_SHARE):
         return line
     return f"{count:,} tools to search, on {len(servers):,} servers."
 
