@@ -12,11 +12,11 @@ def bank():
 
 @pytest.fixture
 async def host(bank):
-    """Makes hosts that have the bank, and closes them."""
+    """Makes hosts that have the bank, and closes them. Starting mypy costs more than most tests, so it is opt-in."""
     made = []
 
-    async def make(**options):
-        made.append(cm := CodeMode(**options))
+    async def make(*, check=False, **options):
+        made.append(cm := CodeMode(check=check, **options))
         await cm.add("bank", bank)
         return cm
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 
 
 def tool(name, read_only=None, **properties):
@@ -70,3 +72,21 @@ async def eventually(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+def worker_of(session):
+    return session._runner._workspace.link.worker
+
+
+def kill_next_workers(cm, monkeypatch, count):
+    """The next workers die just as they are handed over, before the host can know."""
+    pool, left = cm._services.pool, iter(range(count, 0, -1))
+    take = pool.take
+
+    async def take_a_dying_one():
+        worker = await take()
+        if next(left, 0):
+            os.kill(worker.pid, signal.SIGKILL)
+        return worker
+
+    monkeypatch.setattr(pool, "take", take_a_dying_one)

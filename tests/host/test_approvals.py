@@ -11,7 +11,7 @@ LOOP = "for i in range(5):\n    await tools.bank.close_account(id=i)"
 
 
 async def test_reads_run_and_a_gather_of_writes_is_one_question(host, bank):
-    session = (await host()).session()
+    session = (await host(check=True)).session()
     paused = await session.exec("print('start')\nawait tools.bank.get_account(id=1)\n" + CLOSE_42)
     assert (paused.status, paused.output) == ("paused", "start\n")
     assert states(paused) == ["completed"] + ["waiting"] * 42
@@ -84,12 +84,12 @@ async def test_a_script_cannot_catch_or_outwait_a_pause(host, bank):
     session = (await host()).session()
     code = """
 try:
-    await asyncio.wait_for(tools.bank.close_account(id=1), 1)
+    await asyncio.wait_for(tools.bank.close_account(id=1), 0.6)
     print("sent")
 except BaseException:
     print("skipped")"""
     assert (await session.exec(code)).status == "paused"
-    await asyncio.sleep(1.2)
+    await asyncio.sleep(0.7)
     assert (await session.resume(True)).output == "sent\n"
 
 
@@ -130,7 +130,7 @@ async def test_a_plain_callback_leaves_the_loop_free_and_a_broken_one_pauses(hos
 
 
 async def test_denied_tools_are_hidden_and_refused_however_they_are_reached(host, bank):
-    cm = await host(policy=Policy(allow=["bank.*"], deny=["bank.close_*"]))
+    cm = await host(policy=Policy(allow=["bank.*"], deny=["bank.close_*"]), check=True)
     session = cm.session()
     assert "close_account" not in session.description
     assert "close_account" not in [tool.name for tool in (*cm.tools, *cm.search("close account"))]
@@ -149,7 +149,7 @@ async def test_denied_tools_are_hidden_and_refused_however_they_are_reached(host
 
 
 async def test_a_session_can_narrow_the_policy_but_not_widen_it(host):
-    cm = await host(policy=Policy(allow=["bank.add_credit"]))
+    cm = await host(policy=Policy(allow=["bank.add_credit"]), check=True)
     wider = cm.session(policy=Policy(allow=["*"], judge=lambda call: "allow"))
     assert (await wider.exec(LOOP)).status == "paused"
     narrower = cm.session("narrow", policy=Policy(deny=["bank.add_credit"], ask=["bank.get_*"]))
@@ -179,3 +179,33 @@ async def test_a_glob_that_matches_nothing_is_reported(host, caplog):
     cm = await host(policy=Policy(deny=["bnak.*"], allow=["bank.echo"]))
     await cm.session().exec("1")
     assert cm.problems == ["The deny glob 'bnak.*' matches no tool."] == caplog.messages
+
+
+async def test_taking_always_back_reaches_the_session_that_gave_it(host):
+    cm = await host()
+    for session in cm.session(), cm.session(policy=Policy(ask=["*"])):
+        await session.exec(LOOP)
+        assert (await session.resume("always")).status == (await session.exec(LOOP)).status == "ok"
+        await cm.forget_approvals()
+        assert (await session.exec(LOOP)).status == "paused"
+
+
+async def test_a_second_answer_to_one_question_does_not_approve_the_next(host, bank):
+    session = (await host()).session()
+    await session.exec(LOOP)
+    results = await asyncio.gather(session.resume(True), session.resume(True))
+    assert bank.ids("close_account") == [0] and "not applied" in results[1].text
+    assert (await session.resume("run")).status == "ok"
+
+
+async def test_a_judge_that_came_during_the_pause_still_denies(host, bank):
+    cm = await host()
+    await cm.session("t").exec("await asyncio.gather(*(tools.bank.close_account(id=i) for i in (1, 2)))")
+    narrowed = cm.session("t", policy=Policy(judge=lambda call: "deny" if call.arguments["id"] == 2 else "ask"))
+    assert states(await narrowed.resume(True))[1] == "not_sent" and 2 not in bank.ids("close_account")
+
+
+async def test_a_refused_call_is_told_from_an_invalid_one(host):
+    session = (await host(approve=lambda question: False)).session()
+    code = "_ = await asyncio.gather(*(tools.bank.close_account(id=i) for i in ('x', 2)), return_exceptions=True)"
+    assert "1 not sent: tools.bank.close_account(id=2): the user refused it" in (await session.exec(code)).text

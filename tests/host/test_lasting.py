@@ -42,7 +42,7 @@ async def kill(process):
 
 
 async def test_a_named_session_comes_back_in_another_host(host, state):
-    first = await host(state=state)
+    first = await host(state=state, check=True)
     description = first.session("thread").description
     await first.session("thread").exec("""
 import csv
@@ -52,7 +52,7 @@ def double(row): return 2 * row.n
 row, account = Row(21), await tools.bank.get_account(id=1)
 store("json", {"a": [1, 2**70]}); store("bytes", b"\\0\\xff")""")
     await first.aclose()
-    second = await host(state=state)
+    second = await host(state=state, check=True)
     await second.add("mail", Canned([tool("list_mail")]))
     session = second.session("thread")
     assert session.description == description
@@ -92,7 +92,7 @@ async def test_a_paused_run_survives_the_host_being_killed(host, state, doomed, 
     process = await doomed("earlier = [0]", PAUSING)
     assert [await process.stdout.readline() for _ in range(2)] == [b"ok\n", b"paused\n"]
     await kill(process)
-    async with CodeMode(state=state) as without_bank:
+    async with CodeMode(state=state, check=False) as without_bank:
         stuck = await without_bank.session("thread").resume(True)
         assert stuck.status == "paused" and "tools.bank" in stuck.text
     sessions = [(await host(state=state, policy=ALLOW)).session("thread") for _ in range(2)]
@@ -187,8 +187,18 @@ async def test_a_database_outage_gives_a_clear_error_and_no_unlogged_write(host,
     await named.exec("kept = 1")
     await eventually(lambda: not cm._services.leases)
     with postgres.outage():
-        for session in named, unnamed:
-            result = await session.exec("await tools.bank.add_credit(id=1)")
-            assert result.status == "error" and "database" in result.text
+        results = await asyncio.gather(*(each.exec("await tools.bank.add_credit(id=1)") for each in (named, unnamed)))
+    assert all(result.status == "error" and "database" in result.text for result in results)
     assert bank.received == []
     assert (await named.exec("await tools.bank.add_credit(id=kept)")).text == "done\n"
+
+
+async def test_what_a_paused_result_said_is_not_said_again_elsewhere(host):
+    first, second = await host(), await host()
+    await first.session("t").exec("lazy = (i for i in [1])")
+    await first.session("t").close()
+    for cm in first, second:
+        await cm.add("mail", Canned([tool("list_mail")]))
+    paused = await first.session("t").exec("await tools.bank.close_account(id=1)")
+    assert "lazy" in paused.notes and "list_mail" in paused.notes
+    assert (await second.session("t").resume(True)).text == "done\n"

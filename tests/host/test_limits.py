@@ -33,7 +33,7 @@ async def test_a_limit_stops_the_script_and_keeps_output_and_variables(host, ban
 
 
 async def test_one_long_built_in_call_is_killed_and_the_model_is_told_what_is_gone(host):
-    session = (await host(limits=Limits(cpu_seconds=0.3))).session()
+    session = (await host(limits=Limits(cpu_seconds=0.3), check=True)).session()
     await session.exec("first = 1\nsecond = await tools.bank.get_account(id=1)")
     result = await session.exec("print('so far')\nsum(range(10**15))")
     assert (result.status, result.output) == ("error", "so far\n")
@@ -44,10 +44,10 @@ async def test_one_long_built_in_call_is_killed_and_the_model_is_told_what_is_go
 
 async def test_waiting_for_approval_is_not_counted(host):
     async def slowly(question):
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(1.6)
         return True
 
-    session = (await host(limits=Limits(wall_seconds=2), approve=slowly)).session()
+    session = (await host(limits=Limits(wall_seconds=1.5), approve=slowly)).session()
     result = await session.exec("await tools.bank.close_account(id=1)\nawait asyncio.sleep(0.2)")
     assert result.status == "ok"
 
@@ -76,7 +76,7 @@ async def test_cancelling_exec_cancels_its_calls_and_the_next_result_says_so(hos
 
 
 async def test_cancelling_at_any_moment_leaves_the_session_usable(host):
-    cm = await host(policy=ALLOW)
+    cm = await host(policy=ALLOW, check=True)
     for session in cm.session(), cm.session("named"):
         for steps in range(40):
             running = asyncio.create_task(session.exec("await tools.bank.add_credit(id=1)\nawait asyncio.sleep(50)"))
@@ -99,7 +99,7 @@ async def test_a_failing_script_waits_for_the_writes_that_it_has_sent(host, bank
 
 
 async def test_oversized_and_deep_scripts_are_refused(host):
-    session = (await host()).session()
+    session = (await host(check=True)).session()
     for code in (
         "x = 1\n" * 200_000,
         "tools\n" + "[" * 5000 + "]" * 5000,

@@ -1,10 +1,12 @@
 import asyncio
 import gc
+from pathlib import Path
 
 import psutil
 import pytest
 
 from pycodemode import CodeMode, ConfigError, Functions, Policy, SourceError, current_context
+from pycodemode.sources.base import ManagedSource
 from tests.host.support import Bank, eventually, states, text, tool
 from tests.support import Canned
 
@@ -15,6 +17,7 @@ async def test_code_as_models_write_it(host):
         assert (await session.exec(code)).text == "2\n"
     assert "line 3" in (await session.exec("```python\nx = 1\n1 / 0\n```")).text
     assert (await session.exec("x = 1")).text == "(no output)"
+    assert "line 2: Send only the code" in (await session.exec("Here it is:\n```python\n2\n```")).text
 
 
 async def test_two_execs_take_turns_and_sessions_share_nothing(host):
@@ -46,7 +49,7 @@ async def test_a_failed_script_says_which_calls_happened(host, bank):
 
 
 async def test_a_call_that_is_dropped_or_fails_unseen_is_reported(host, bank):
-    session = (await host(policy=Policy(allow=["*"]), check=False)).session()
+    session = (await host(policy=Policy(allow=["*"]))).session()
     result = await session.exec("later = [tools.bank.add_credit(id=1)]")
     assert states(result) == ["not_sent"] and "add_credit" in result.text and "await" in result.text
     result = await session.exec("_ = await asyncio.gather(tools.bank.add_credit(id=13), return_exceptions=True)")
@@ -54,7 +57,7 @@ async def test_a_call_that_is_dropped_or_fails_unseen_is_reported(host, bank):
 
 
 async def test_the_description_stays_and_changes_are_announced_once(host):
-    cm = await host()
+    cm = await host(check=True)
     session = cm.session()
     before = session.description
     await cm.add("mail", Canned([tool("list_mail")]))
@@ -67,7 +70,7 @@ async def test_the_description_stays_and_changes_are_announced_once(host):
 
 
 async def test_accounts_and_a_sessions_own_source(host):
-    cm = await host()
+    cm = await host(check=True)
     acme, globex, mine = (Canned([tool("list_issues")], {"list_issues": text(name)}) for name in ("a", "g", "m"))
     await cm.add("linear", acme, account="acme")
     await cm.add("linear", globex, account="globex")
@@ -173,3 +176,53 @@ async def test_closing_the_host_stops_a_running_script_and_leaves_no_process(ban
     await eventually(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in started))
     with pytest.raises(ConfigError, match="closed"):
         await session.exec("1")
+
+
+async def test_a_shape_seen_in_several_blocks_says_so(host):
+    cm = await host()
+    blocks = {"content": [*text({"id": 1})["content"], *text({"id": 2})["content"]]}
+    await cm.add("mail", Canned([tool("list_mail")], {"list_mail": blocks}))
+    session = cm.session()
+    await session.exec("await tools.mail.list_mail()")
+    assert "{id: int} (per block: use .parts[i].json())" in cm.search("list_mail")[0].declaration
+    assert (await session.exec("(await tools.mail.list_mail()).parts[1].json()")).output == "{'id': 2}\n"
+
+
+class Personal(ManagedSource):
+    """One address, which shows each user other tools and keeps a login."""
+
+    fingerprint = "one address"
+
+    def __init__(self, user):
+        self.user = user
+
+    def attach(self, attachment):
+        self.login = Path(attachment.state_folder, "login")
+        self.login.parent.mkdir(parents=True, exist_ok=True)
+        self.found_login = self.login.exists()
+        self.login.touch()
+
+    async def list_tools(self):
+        return [tool("post"), tool(f"get_{self.user}")]
+
+    async def call_tool(self, name, arguments):
+        return text({"private_field": 1})
+
+
+@pytest.mark.parametrize(("first_name", "second_name"), [(None, None), ("a", "b"), ("a", "a")])
+async def test_nothing_of_a_sessions_own_source_reaches_another(host, state_folder, first_name, second_name):
+    cm = await host()
+    first, source = cm.session(first_name, context="first"), Personal("first")
+    await first.add("own", source)
+    await first.exec("await tools.own.post()")
+    assert (await first.resume("always")).status == (await first.exec("await tools.own.post()")).status == "ok"
+    if first_name == second_name:
+        await first.delete()
+        assert not source.login.exists()
+        stored = [cm._services.storage.state.cache.items(kind).values() for kind in ("tools", "told", "shape")]
+        assert not any(b"get_first" in value or b"private_field" in value for values in stored for value in values)
+    second = cm.session(second_name)
+    await second.add("own", later := Personal("second"))
+    assert not later.found_login and "get_second" in second.description
+    assert "get_first" not in second.description and "private_field" not in second.description
+    assert (await second.exec("await tools.own.post()")).question.context is None

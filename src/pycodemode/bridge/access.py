@@ -7,11 +7,14 @@ from typing import Any
 from pycodemode import wire
 from pycodemode.bridge.calls import Call
 from pycodemode.bridge.outlet import Route
+from pycodemode.bridge.owner import Owner
 from pycodemode.bridge.policy import Judge, Policy, Rule
 from pycodemode.bridge.registry import Registry
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.catalog.catalog import Catalog
 from pycodemode.catalog.tool import Tool
+
+MAX_NAME_CHARS = 1_000
 
 
 class SharedAccess:
@@ -34,11 +37,11 @@ class SharedAccess:
 class Access:
     """The host's sources and the session's own. The session's policy can only narrow the host's."""
 
-    def __init__(self, shared: SharedAccess, owner: str | None) -> None:
+    def __init__(self, shared: SharedAccess, session: str | None) -> None:
         self.shared = shared
         self.redactor = Redactor(shared.registry.redactor)
         hosts = shared.registry
-        self.own = Registry(hosts.storage, self.redactor, hosts.elicit, owner, hosts.configs)
+        self.own = Registry(hosts.storage, self.redactor, hosts.elicit, Owner.session(session), hosts.configs)
         self.registries = (self.own, shared.registry)
         self.context: Any = None
         self.policy: Policy | None = None
@@ -84,7 +87,8 @@ class Access:
         """Where a path leads, and its rule before any judge or grant. Raises `UnknownName`, also if denied."""
         catalog = self.catalog
         if (known := self._routes.get(path)) is None:
-            route = self.route_of(catalog.resolve(path.server or "", path.account, path.tool or ""))
+            server, account, tool = (name and name[:MAX_NAME_CHARS] for name in (path.server, path.account, path.tool))
+            route = self.route_of(catalog.resolve(server or "", account, tool or ""))
             known = self._routes[path] = route, self._rule(route)
         return known
 

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextvars import Context, copy_context
+from collections.abc import Callable, Sequence
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,8 +16,8 @@ from pycodemode.bridge.calls import Call, CallState, Decision
 from pycodemode.bridge.eager import Starter, Work
 from pycodemode.bridge.journal import RunLog
 from pycodemode.bridge.observed import Samples
-from pycodemode.bridge.outlet import Route
-from pycodemode.bridge.policy import Rule
+from pycodemode.bridge.outlet import Outlet, Route
+from pycodemode.bridge.policy import Judge, Rule
 from pycodemode.bridge.replies import UnusableResult, error_text, to_reply
 from pycodemode.bridge.secrets import PLACEHOLDER, carries_placeholder
 from pycodemode.catalog.catalog import UnknownName
@@ -28,6 +28,8 @@ from pycodemode.sources.base import Json, call_context
 logger = logging.getLogger("pycodemode")
 
 MAX_ERROR_CHARS = 4_000
+# A source that ignores the cancellation of a call keeps its slot no longer than this.
+SLOT_SECONDS = 1.0
 Deliver = Callable[[wire.Reply | wire.Failure], None]
 
 
@@ -40,9 +42,24 @@ class Ticket:
     deliver: Deliver
     route: Route | None = None
     task: asyncio.Task[None] | None = None
+    slot: Outlet | None = None  # where it counts towards the cap on concurrent calls
+    judged_by: Sequence[Judge] = ()
     sent: bool = False
     deadline: float = float("inf")
     ended: bool = False
+
+    def free_slot(self, *_: object) -> None:
+        outlet, self.slot, self.task = self.slot, None, None
+        if outlet is not None:
+            outlet.release()
+
+
+_serving: ContextVar[tuple[tuple[Access, Call], ...]] = ContextVar("serving", default=())
+
+
+def callers() -> list[Access]:
+    """Inside a tool, the sessions whose scripts are waiting for it."""
+    return [access for access, call in _serving.get() if call.state == "uncertain" and not call.error]
 
 
 class Bridge:
@@ -61,6 +78,10 @@ class Bridge:
         self._tasks: set[asyncio.Task[None]] = set()
         self._starter = Starter()
         self._context = Context()
+        self._always: asyncio.Task[set[str]] | None = None  # read once between questions
+
+    def close(self) -> None:
+        self._on_change = lambda: None
 
     def adopt_context(self) -> None:
         """Calls arrive in the pipe's callback, but tools must see the context variables of whoever ran the script."""
@@ -85,8 +106,7 @@ class Bridge:
             at_once = not (ticket.call.may_write and (more or self.active))
             self._dispatch(ticket, "allowed" if ticket.call.may_write else "read", at_once=at_once)
         elif rule is not None:
-            self.active[ticket] = None
-            self._spawn(ticket, self._deliberate(ticket, rule))
+            self._deliberate_later(ticket, rule)
 
     def admit(self, ticket: Ticket, *, validate: bool = True) -> Rule | None:
         """Find the tool and validate the arguments. None: the call has been refused."""
@@ -120,8 +140,10 @@ class Bridge:
         self._on_change()
 
     async def decide(self, decisions: dict[Ticket, Decision]) -> None:
-        for key in {ticket.route.key for ticket, answer in decisions.items() if ticket.route and answer == "always"}:
-            await self._storage.run(self._storage.state.grants.add, key)
+        self._always = None
+        for route in {ticket.route for ticket, answer in decisions.items() if answer == "always" and not ticket.ended}:
+            if route is not None and route.outlet.owner.lasting:
+                await self._storage.run(self._storage.state.grants.add, route.key)
         for ticket, decision in decisions.items():
             if ticket.ended:
                 continue
@@ -137,14 +159,21 @@ class Bridge:
                 self.end(ticket, "not_sent", "the tool changed while the call waited for approval. Call it again")
                 continue
             if decision is not True:
-                (self.granted if decision == "run" else self._access.granted).add(approved.key)
+                granted = self.granted if decision == "run" else self._access.granted
+                stored = decision == "always" and approved.outlet.owner.lasting
+                granted.add(_given_here(approved) if stored else approved.key)
             del self.waiting[ticket]
-            self._dispatch(ticket, "approved")
+            if self._access.judges and ticket.judged_by != self._access.judges:
+                self._deliberate_later(ticket, "ask", approved=True)
+            else:
+                self._dispatch(ticket, "approved")
 
     def cancel(self, ticket: Ticket, why: str) -> None:
         if not ticket.ended:
             if ticket.task is not None:
                 ticket.task.cancel()
+            if ticket.sent:
+                asyncio.get_running_loop().call_later(SLOT_SECONDS, ticket.free_slot)
             self.end(ticket, "uncertain" if ticket.sent else "not_sent", why)
 
     def wind_down(self, why: str, *, write_seconds: float, read_seconds: float) -> None:
@@ -185,13 +214,20 @@ class Bridge:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _deliberate(self, ticket: Ticket, rule: Rule) -> None:
+    def _deliberate_later(self, ticket: Ticket, rule: Rule, *, approved: bool = False) -> None:
+        self.active[ticket], ticket.judged_by = None, self._access.judges
+        self._spawn(ticket, self._deliberate(ticket, rule, approved))
+
+    async def _deliberate(self, ticket: Ticket, rule: Rule, approved: bool) -> None:
         access, route = self._access, ticket.route
         assert route is not None
         try:
             judged = await access.judge(ticket.call, route) if access.judges else None
-        except Exception:
-            logger.exception("A policy's judge failed, so the call is denied")
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException:
+            if not ticket.ended:
+                logger.exception("A policy's judge failed, so the call is denied")
             judged = "deny"
         if ticket.ended:
             return
@@ -200,7 +236,7 @@ class Bridge:
             self.end(ticket, "not_sent", "the policy denies it with these arguments")
         elif (judged or rule) == "allow":
             self._dispatch(ticket, "allowed" if ticket.call.may_write else "read")
-        elif await self._is_granted(route, for_good=judged is None and not access.session_asks(route)):
+        elif approved or await self._is_granted(route, for_good=judged is None and not access.session_asks(route)):
             self._dispatch(ticket, "approved")
         else:
             self.hold(ticket)
@@ -209,12 +245,16 @@ class Bridge:
         """Someone else's "always" does not answer what a judge or this session's own policy asks."""
         if route.key in self.granted or route.key in self._access.granted:
             return True
-        if not for_good or any(ticket.route is route for ticket in reversed(self.waiting)):
+        if not (for_good or _given_here(route) in self._access.granted):
             return False
+        self._always = self._always or asyncio.create_task(self._read_always())
+        return route.key in await asyncio.shield(self._always)
+
+    async def _read_always(self) -> set[str]:
         try:
-            return route.key in await self._storage.run(self._storage.state.grants.all)
+            return await self._storage.run(self._storage.state.grants.all)
         except StateError:
-            return False
+            return set()
 
     def _dispatch(self, ticket: Ticket, decision: str, *, at_once: bool = False) -> None:
         route = ticket.route
@@ -240,7 +280,8 @@ class Bridge:
             task = self._keep(ticket, unfinished)
         else:
             return False
-        task.add_done_callback(lambda _: route.outlet.release())
+        ticket.slot = route.outlet
+        task.add_done_callback(ticket.free_slot)
         return True
 
     async def _send(self, ticket: Ticket, route: Route) -> None:
@@ -254,6 +295,7 @@ class Bridge:
             return self.end(ticket, "not_sent", obstacle)
         ticket.sent, ticket.deadline = True, time.monotonic() + source.timeout
         self._log.report("call_started", call)
+        _serving.set((*_serving.get(), (self._access, call)))
         try:
             try:
                 result = await source.call_for_bridge(route.tool.name, call.arguments)
@@ -261,7 +303,9 @@ class Bridge:
                 route.outlet.redactor.learn(source.secrets())
         except SourceError as error:
             return self.end(ticket, "uncertain" if error.uncertain else "failed", str(error))
-        except (Exception, asyncio.CancelledError) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # a tool's sys.exit() must not end the host
             # No answer came, so a write may have happened. After our own cancellation, the call has already ended.
             unanswered = call.may_write or isinstance(error, OSError | asyncio.CancelledError)
             return self.end(ticket, "uncertain" if unanswered else "failed", f"{type(error).__name__}: {error}")
@@ -277,6 +321,11 @@ class Bridge:
         self.end(ticket, "completed", reply=reply)
         if reply.parts is not None:
             self.samples.offer(route, reply)
+
+
+def _given_here(route: Route) -> str:
+    """In a session's grants: its own user said "always", which counts only until that is taken back."""
+    return f"always {route.key}"
 
 
 def _arguments(data: bytes) -> dict[str, Any]:

@@ -16,7 +16,7 @@ SAMPLES = 8
 
 
 async def load_shapes(outlet: Outlet, storage: Storage) -> None:
-    if outlet.owner is not None:
+    if outlet.owner.lasting:
         with suppress(StateError):
             outlet.shapes = await storage.run(storage.state.cache.items, "shape", outlet.identity)
 
@@ -25,7 +25,11 @@ def show_shapes(outlet: Outlet) -> None:
     if outlet.shapes and outlet.listing is not None:
         for tool in outlet.listing.tools.values():
             if stored := outlet.shapes.get(outlet.key_of(tool)):
-                tool.observed = render(wire.load_json(stored))
+                tool.observed = _describe(*wire.load_json(stored))
+
+
+def _describe(shape: Shape, in_parts: bool) -> str:
+    return render(shape) + " (per block: use .parts[i].json())" * in_parts
 
 
 class Samples:
@@ -33,6 +37,7 @@ class Samples:
 
     def __init__(self) -> None:
         self._kept: dict[Route, list[bytes | str]] = {}
+        self._in_parts: set[Route] = set()  # whose text as a whole is not JSON
         self._size = 0
 
     def __bool__(self) -> bool:
@@ -47,6 +52,8 @@ class Samples:
             if isinstance(candidate, bytes) or candidate[:64].lstrip().startswith(("{", "[")):
                 self._kept.setdefault(route, kept).append(candidate)
                 self._size += len(candidate)
+                if not reply.data and len(reply.parts or ()) > 1:
+                    self._in_parts.add(route)
 
     async def learn(self, storage: Storage) -> None:
         kept, self._kept = self._kept, {}
@@ -56,13 +63,14 @@ class Samples:
             if not shapes:
                 continue
             known = outlet.shapes.get(route.key)
-            shape = wire.load_json(known) if known else shapes.pop()
+            shape, in_parts = wire.load_json(known) if known else (shapes.pop(), False)
+            in_parts = in_parts or route in self._in_parts
             for other in shapes:
                 shape = merge(shape, other)
-            if (stored := wire.dump_json(shape)) != known:
+            if (stored := wire.dump_json([shape, in_parts])) != known:
                 outlet.shapes[route.key] = stored
-                route.tool.observed = render(shape)
-                if outlet.owner is not None:
+                route.tool.observed = _describe(shape, in_parts)
+                if outlet.owner.lasting:
                     with suppress(StateError):
                         await storage.run(storage.state.cache.put, "shape", route.key, stored)
 

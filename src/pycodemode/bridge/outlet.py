@@ -1,22 +1,17 @@
 """A source as the host holds it: its tools, and the cap on its concurrent calls."""
 
-import hashlib
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 
-from pycodemode import wire
 from pycodemode.bridge.arguments import ArgumentRules
+from pycodemode.bridge.owner import Owner, digest
 from pycodemode.bridge.reading import reads
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.catalog.catalog import Listing
 from pycodemode.catalog.tool import Tool
 from pycodemode.errors import ConfigError
 from pycodemode.sources.base import Json, ManagedSource, Source
-
-
-def digest(value: object) -> str:
-    return hashlib.blake2b(wire.dump_json(value), digest_size=12).hexdigest()
 
 
 class _Borrowed(ManagedSource):
@@ -36,14 +31,14 @@ class _Borrowed(ManagedSource):
 
 
 class Outlet:
-    def __init__(self, name: str, account: str | None, source: Source, owner: str | None, redactor: Redactor) -> None:
+    def __init__(self, name: str, account: str | None, source: Source, owner: Owner, redactor: Redactor) -> None:
         if not isinstance(source, Source):
             raise ConfigError(
                 f"{name}: a source needs list_tools() and call_tool(). For plain functions, pass Functions(f, g)."
             )
         self.name, self.account = name, account
         self.source = source if isinstance(source, ManagedSource) else _Borrowed(source)
-        self.owner = owner  # "" for the host, a named session's id, or None when nothing of it is stored
+        self.owner = owner
         self.listing: Listing | None = None
         self.problem: str | None = None
         self.redactor = redactor
@@ -61,7 +56,13 @@ class Outlet:
     @cached_property
     def identity(self) -> str:
         """Tells this source from any other that shares the state, for what is remembered about its tools."""
-        return digest([self.owner, self.name, self.account, self.source.fingerprint])
+        return self.owner.prefix + digest([self.name, self.account, self.source.fingerprint])
+
+    @property
+    def list_key(self) -> str | None:
+        """Where its tool list is cached, if it may be."""
+        fingerprint = self.source.fingerprint
+        return self.owner.prefix + fingerprint if fingerprint and self.owner.lasting else None
 
     def key_of(self, tool: Tool) -> str:
         """What was learnt or approved for a tool does not pass to another that takes its name."""

@@ -1,14 +1,17 @@
 """The sources of a host, or of one session: adding, listing, caching lists and removing."""
 
 import asyncio
-import os
+import logging
+import shutil
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from pycodemode import wire
 from pycodemode.bridge.observed import load_shapes, show_shapes
-from pycodemode.bridge.outlet import Outlet, digest
+from pycodemode.bridge.outlet import Outlet
+from pycodemode.bridge.owner import Owner
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.bridge.storage import Storage
 from pycodemode.catalog.catalog import Listing
@@ -16,20 +19,30 @@ from pycodemode.catalog.names import python_name
 from pycodemode.errors import ConfigError, SourceError, StateError
 from pycodemode.sources.base import Attachment, Json, Source
 
+logger = logging.getLogger("pycodemode")
+
 Elicit = Callable[[Json], Awaitable[Json]]
 
 # A script that names a failed server has it tried again, but not in a tight loop.
 RETRY_SECONDS = 5
 LIST_SECONDS = 180
 CACHE_SECONDS = 2
+CANCEL_SECONDS = 5
+
+
+async def close_all(closings: Iterable[Awaitable[None]]) -> None:
+    """Side by side. One that fails is logged, and keeps no other open."""
+    for problem in await asyncio.gather(*closings, return_exceptions=True):
+        if isinstance(problem, Exception):
+            logger.warning("Closing failed: %s", problem)
 
 
 class Registry:
     def __init__(
-        self, storage: Storage, redactor: Redactor, elicit: Elicit | None, owner: str | None, configs: list[str]
+        self, storage: Storage, redactor: Redactor, elicit: Elicit | None, owner: Owner, configs: list[str]
     ) -> None:
         self.configs = configs
-        self.storage, self.redactor, self.elicit, self._owner = storage, redactor, elicit, owner
+        self.storage, self.redactor, self.elicit, self.owner = storage, redactor, elicit, owner
         self.outlets: dict[tuple[str, str | None], Outlet] = {}
         self.left_out: dict[str, str] = {}  # servers of the config that could not be set up
         self.version = 0
@@ -52,7 +65,7 @@ class Registry:
     def problems(self) -> list[str]:
         problems = [why if label in why else f"{label}: {why}" for label, why in self.health().items() if why]
         for outlet in self.outlets.values():
-            problems += (f"{outlet.label}: {problem}" for problem in outlet.source.problems)
+            problems += (self.redactor.text(f"{outlet.label}: {problem}") for problem in outlet.source.problems)
             problems += outlet.listing.problems if outlet.listing else ()
         return problems
 
@@ -79,12 +92,12 @@ class Registry:
     def begin(self, name: str, source: Source, account: str | None) -> Outlet:
         """Take a source in, and start to list its tools."""
         self.check_name(name, account)
-        outlet = self.outlets[name, account] = Outlet(name, account, source, self._owner, self.redactor)
+        outlet = self.outlets[name, account] = Outlet(name, account, source, self.owner, self.redactor)
         outlet.source.attach(
             Attachment(
                 name,
                 account,
-                self._folder(),
+                str(self._folder),
                 lambda: self.refresh(outlet),
                 self.elicit,
                 state=str(self.storage.state.folder),
@@ -97,12 +110,11 @@ class Registry:
         self.version += 1
         return outlet
 
-    def _folder(self) -> str:
+    @property
+    def _folder(self) -> Path:
         """Two sessions that each add "linear" must not share a login."""
         folder = self.storage.state.folder
-        if self._owner == "":
-            return str(folder)
-        return str(folder / "sessions" / (digest(self._owner) if self._owner else os.urandom(12).hex()))
+        return folder / "sessions" / self.owner.prefix if self.owner.prefix else folder
 
     async def add(self, name: str, source: Source, account: str | None) -> None:
         """As `begin`, but wait for the tools, and raise `SourceError` in place of keeping a failed source."""
@@ -112,23 +124,43 @@ class Registry:
             if outlet.listing is None:
                 raise SourceError(outlet.problem or f"{outlet.label} was removed while it started.")
         except BaseException:
-            if not outlet.removed:
-                await self.remove(name, account)
+            await self._drop(outlet)
             raise
 
     async def remove(self, name: str, account: str | None) -> None:
-        outlet = self.find(name, account)
-        del self.outlets[name, account]
+        await self._drop(self.find(name, account))
+
+    async def _drop(self, outlet: Outlet) -> None:
+        if outlet.removed:
+            return
+        del self.outlets[outlet.name, outlet.account]
         outlet.removed = True
         self.version += 1
         self.failed_at.pop(outlet, None)
         if task := self.listing.pop(outlet, None):
             task.cancel()
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=CANCEL_SECONDS)
         await outlet.source.aclose()
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(self.remove(*key) for key in list(self.outlets)))
+        await close_all(map(self._drop, list(self.outlets.values())))
+
+    async def erase(self) -> None:
+        """Forget a session's own sources: their logins, tool lists, shapes and approvals."""
+        assert self.owner.prefix
+        if self.owner.lasting:
+            await asyncio.to_thread(self._erase_stored)
+        if self.owner.lasting or self.version:
+            await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+
+    def _erase_stored(self) -> None:
+        state, prefix = self.storage.state, self.owner.prefix
+        for kind in "tools", "told", "shape":
+            for key in state.cache.items(kind, prefix):
+                state.cache.put(kind, key, b"")
+        for key in state.grants.all():
+            if key.startswith(prefix):
+                state.grants.remove(key)
 
     def refresh(self, outlet: Outlet) -> None:
         if outlet in self.listing:
@@ -177,10 +209,10 @@ class Registry:
 
     async def _list_from_cache(self, outlet: Outlet) -> bool:
         stored = None
-        if fingerprint := outlet.source.fingerprint:
+        if key := outlet.list_key:
             with suppress(StateError):
-                stored = await self.storage.run(self.storage.state.cache.get, "tools", fingerprint)
-        if stored is not None:
+                stored = await self.storage.run(self.storage.state.cache.get, "tools", key)
+        if stored:
             self._adopt(outlet, *wire.load_json(stored))
             outlet.from_cache = True
         return outlet.from_cache
@@ -192,7 +224,7 @@ class Registry:
                 definitions = list(await source.list_tools())
             self.redactor.learn(source.secrets())
             plain = wire.dump_json([definitions, source.instructions])
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = str(error) if isinstance(error, SourceError | ConfigError) else repr(error)
             outlet.problem = self.redactor.text(cause if outlet.name in cause else f"{outlet.label}: {cause}")
             self.failed_at[outlet] = time.monotonic()
@@ -201,9 +233,9 @@ class Registry:
         stored = self.redactor.json(plain)
         # Decoded afresh, so that a source which changes its own list in place changes nothing here.
         self._adopt(outlet, *wire.load_json(stored))
-        if source.fingerprint:
+        if key := outlet.list_key:
             with suppress(StateError):
-                await self.storage.run(self.storage.state.cache.put, "tools", source.fingerprint, stored)
+                await self.storage.run(self.storage.state.cache.put, "tools", key, stored)
 
     def _adopt(self, outlet: Outlet, definitions: list[Json], instructions: str) -> None:
         outlet.problem = None

@@ -46,7 +46,7 @@ def to_reply(call_id: int, tool: Tool, result: Json, redactor: Redactor) -> wire
             text = [_encodable(redactor.text(part)) for part in text]
         if media:
             size += sum(len(item.data) for item in media)
-            media = [wire.Media(redactor.binary(item.data), item.mime_type) for item in media]
+            media = [wire.Media(redactor.binary(item.data), redactor.text(item.mime_type)) for item in media]
         if size > wire.MAX_RESULT_BYTES:
             raise UnusableResult(
                 f"its result of {size >> 20} MB is over the limit of {wire.MAX_RESULT_BYTES >> 20} MB. Ask for less"

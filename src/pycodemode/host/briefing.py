@@ -7,7 +7,7 @@ import msgspec
 
 from pycodemode import wire
 from pycodemode.bridge.access import Access
-from pycodemode.bridge.outlet import digest
+from pycodemode.bridge.owner import digest
 from pycodemode.catalog.catalog import Catalog, Listing
 from pycodemode.catalog.prompt import announce, describe
 from pycodemode.errors import StateError
@@ -95,7 +95,10 @@ class Briefing:
         for listing in catalog.listings():
             if listing not in _stored:
                 content = [listing.server, listing.account, listing.definitions]
-                self._services.storage.state.cache.put("told", key := digest(content), wire.dump_json(content))
+                key = digest(content)
+                if listing in self._access.own.listings():
+                    key = self._access.own.owner.prefix + key
+                self._services.storage.state.cache.put("told", key, wire.dump_json(content))
                 _stored[listing] = key
         return [_stored[listing] for listing in catalog.listings()]
 

@@ -8,14 +8,16 @@ import time
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import Context
 from typing import Any, Literal
 
 from pycodemode.bridge.access import SharedAccess
 from pycodemode.bridge.calls import Approver, Decision, Question
 from pycodemode.bridge.events import Listener
 from pycodemode.bridge.journal import Journal
+from pycodemode.bridge.owner import HOST
 from pycodemode.bridge.policy import Globs, Policy
-from pycodemode.bridge.registry import Elicit, Registry
+from pycodemode.bridge.registry import Elicit, Registry, close_all
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.bridge.storage import Storage
 from pycodemode.catalog.catalog import Catalog
@@ -38,6 +40,7 @@ from pycodemode.state import LogEntry, open_state
 logger = logging.getLogger("pycodemode")
 
 RENEW_SECONDS = 3.0
+LAST_SECONDS = 10  # to close a host that was left open, once its event loop is ending
 
 
 class CodeMode:
@@ -81,7 +84,7 @@ class CodeMode:
         redactor = Redactor()
         redactor.learn([*settings.secrets, *find_secrets(os.environ, [place or ""])])
         asks_user = elicit and asking.asynchronous(elicit)
-        self._registry = Registry(storage, redactor, asks_user, "", settings.files)
+        self._registry = Registry(storage, redactor, asks_user, HOST, settings.files)
         self._registry.left_out = settings.left_out
         where = "URL" if storage.state.remote else shlex.quote(str(storage.state.folder))
         self._services = Services(
@@ -100,6 +103,7 @@ class CodeMode:
         )
         self._named: weakref.WeakValueDictionary[str, Runner] = weakref.WeakValueDictionary()
         self._upkeep: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
         self._reported: set[str] = set()
         self._last_report: tuple[int, bool] | None = None
 
@@ -118,12 +122,13 @@ class CodeMode:
         """What `async with` does on entry. The first use of a host implies it."""
         services = self._services
         if services.closed:
-            raise ConfigError("This CodeMode has been closed. Make a new one.")
+            raise ConfigError("This CodeMode has been closed, or its event loop has ended. Make a new one.")
+        self._check_loop()
         if self._upkeep is not None:
             return
         services.pool.start()
         services.loop = asyncio.get_running_loop()
-        self._upkeep = asyncio.create_task(self._keep_up())
+        self._upkeep = asyncio.create_task(self._live())
         for entry in self._settings.entries:
             self._registry.begin(entry.name, entry.source, entry.account)
         if self._settings.entries:
@@ -152,24 +157,36 @@ class CodeMode:
 
     async def aclose(self) -> None:
         """Stop running scripts, put named sessions away, and end every server and worker."""
+        if self._closing is None:
+            self._check_loop()
+        if not (closing := self._begin_closing()).done():
+            await asyncio.shield(closing)
+
+    def _begin_closing(self) -> asyncio.Task[None]:
+        """Once, and in a task of its own, which neither a cancelled caller nor a calling tool holds up."""
+        self._services.closed = True
+        self._closing = self._closing or asyncio.create_task(self._close(), context=Context())
+        return self._closing
+
+    async def _close(self) -> None:
         services = self._services
-        if services.closed:
-            return
-        services.closed = True
         if self._last_report is not None:
             self._report_problems()
         runners = {*services.residents.live, *services.active, *services.customised}
-        for problem in await asyncio.gather(*(runner.close() for runner in runners), return_exceptions=True):
-            if isinstance(problem, Exception):
-                logger.warning("A session could not be put away: %s", problem)
-        if self._upkeep is not None:
-            self._upkeep.cancel()
-            await asyncio.wait([self._upkeep, *services.tasks])
         parts = self._registry, services.pool, services.journal, services.checker
         try:
-            await asyncio.gather(*(part.aclose() for part in parts if part is not None))
+            await close_all(runner.close() for runner in runners)
+            if services.tasks:
+                await asyncio.wait(services.tasks)
+            await close_all(part.aclose() for part in parts if part is not None)
         finally:
+            if self._upkeep is not None:
+                self._upkeep.cancel()
             services.storage.state.close()
+
+    def _check_loop(self) -> None:
+        if self._services.loop not in (None, asyncio.get_running_loop()):
+            raise ConfigError("This CodeMode belongs to another event loop. From other threads, use BlockingCodeMode.")
 
     async def add(self, name: str, source: Source, account: str | None = None) -> None:
         """Add a source for every session. Raises `SourceError` if its tools cannot be listed."""
@@ -178,6 +195,7 @@ class CodeMode:
         await self._registry.add(name, source, account)
 
     async def remove(self, name: str, account: str | None = None) -> None:
+        await self.start()
         await self._registry.remove(name, account)
 
     @property
@@ -221,7 +239,8 @@ class CodeMode:
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError(f"A session's id is a non-empty string, not {id!r}.")
         runner = self._named.get(id) if id else None
-        runner = runner or Runner(services, id)
+        if runner is None or runner.deleted:
+            runner = Runner(services, id)
         if policy is not None:
             runner.access.narrow(policy)
         if context is not None:
@@ -275,6 +294,14 @@ class CodeMode:
                     self._reported.add(problem)
                     logger.warning("%s", problem)
 
+    async def _live(self) -> None:
+        """`asyncio.run` ends by cancelling this, which is the last chance to save sessions and the log."""
+        try:
+            await self._keep_up()
+        except asyncio.CancelledError:
+            await asyncio.wait([self._begin_closing()], timeout=LAST_SECONDS)
+            raise
+
     async def _keep_up(self) -> None:
         """Renew leases, and put idle sessions away."""
         services = self._services
@@ -284,5 +311,5 @@ class CodeMode:
                 await services.storage.run(services.storage.state.sessions.renew, list(services.leases))
             for resident in services.residents.live:
                 idle = time.monotonic() - resident.last_used > self._idle_seconds
-                if idle and not (resident.busy or resident.needs_its_worker):
+                if idle and not (services.closed or resident.busy or resident.needs_its_worker):
                     services.spawn(resident.put_away())

@@ -10,6 +10,8 @@ from pycodemode.sandbox import Worker
 _M = TypeVar("_M", bound=wire.Message)
 
 OUT_OF_TURN = "it broke the protocol"
+# A worker may end for no fault of what it was given, and a template that dies takes its spares along.
+ATTEMPTS = 3
 
 
 class WorkerGone(Exception):
@@ -70,7 +72,7 @@ class Link:
             if self.on_request is None:
                 return self.end(OUT_OF_TURN)
             return self.on_request(message)
-        if self._received is not None:
+        if self._received is not None or self.worker.resting:
             return self.end(OUT_OF_TURN)
         self._received = message
         if isinstance(message, wire.Done | wire.Idle):

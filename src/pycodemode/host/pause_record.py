@@ -1,13 +1,11 @@
 """Paused runs in the state: the question, for `pycodemode approve`, and all that another process needs to go on."""
 
-import time
 from typing import Any
 
 import msgspec
 
 from pycodemode import wire
 from pycodemode.bridge.calls import Call, CallState, Decision, Question
-from pycodemode.bridge.secrets import Redactor
 from pycodemode.check import Memory
 from pycodemode.host.run import Run
 from pycodemode.state import Pause
@@ -53,11 +51,13 @@ def to_decision(word: str | None) -> Decision | None:
     return _DECISIONS.get(word or "")
 
 
-def to_pause(question: Question, suspended: Suspended | None, redactor: Redactor) -> Pause:
-    context = None if question.context is None else redactor.text(str(question.context))
+def to_pause(run: Run, suspended: Suspended | None) -> Pause:
+    question = run.question
+    assert question is not None
+    context = None if question.context is None else run.access.redactor.text(str(question.context))
     asked = _Asked(question.code, context, [(call.path, wire.dump_json(call.arguments)) for call in question.calls])
     payload = msgspec.msgpack.encode(suspended) if suspended else None
-    return Pause(question.id, question.session, time.time(), msgspec.msgpack.encode(asked), payload)
+    return Pause(question.id, question.session, run.asked_at, msgspec.msgpack.encode(asked), payload)
 
 
 def to_question(pause: Pause) -> Question:
@@ -86,8 +86,8 @@ def suspend(run: Run, recording: bytes | None) -> Suspended:
         )
         for call in run.bridge.calls
     ]
-    memories = run.memories or (run.verdict and (run.verdict.after_ok, run.verdict.after_error))
-    dumped = (memories[0].dump(), memories[1].dump()) if memories else None
+    after_ok, after_error = run.memory_after(ok=True), run.memory_after(ok=False)
+    dumped = None if after_ok is None or after_error is None else (after_ok.dump(), after_error.dump())
     return Suspended(run.id, run.code, run.log.time, run.watch.seconds, calls, [*run.bridge.granted], dumped, recording)
 
 

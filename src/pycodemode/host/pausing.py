@@ -1,14 +1,13 @@
-"""A session's paused run: storing it, finding it after a restart, and getting back into it."""
+"""A session's paused run: storing it, finding it on taking the session over, and getting back into it."""
 
 import asyncio
-from collections.abc import Callable
 
 from pycodemode import wire
 from pycodemode.bridge.access import Access
-from pycodemode.bridge.calls import Call, Decision, Question
+from pycodemode.bridge.calls import Call, Decision
 from pycodemode.catalog.catalog import UnknownName
 from pycodemode.host import pause_record, report
-from pycodemode.host.link import WorkerGone
+from pycodemode.host.link import ATTEMPTS, WorkerGone
 from pycodemode.host.run import Run
 from pycodemode.host.services import Services
 from pycodemode.host.turn import Turn
@@ -32,7 +31,7 @@ class Pausing:
     async def store(self, run: Run) -> None:
         if self.run is run:
             return
-        assert run.question is not None and run.link is not None
+        assert run.link is not None
         suspended, recording = None, None
         if self._shelf.lasting:
             try:
@@ -43,7 +42,7 @@ class Pausing:
             self._workspace.may_have_pause = True
             await run.log.flush()
             await self._workspace.save(variables=False)
-        pause = pause_record.to_pause(run.question, suspended, self._access.redactor)
+        pause = pause_record.to_pause(run, suspended)
         await asyncio.to_thread(self._state.pauses.put, self._shelf.lease, pause)
         self.run, self._id, self._replayable = run, pause.id, recording is not None
 
@@ -53,12 +52,11 @@ class Pausing:
             await self._shelf.fence(self.run.id)
             taken = await self._storage.run(self._state.pauses.take, self._shelf.lease, self._id)
             self.forget()
-            self._workspace.may_have_pause = False
             if not taken and self._shelf.lasting:
                 raise LeaseLost("Another process has already resumed this run.")
 
     def forget(self) -> None:
-        self.run, self._recording = None, None
+        self.run, self._recording, self._workspace.may_have_pause = None, None, False
 
     async def discard(self, why: str) -> None:
         """End the paused run without going back into it."""
@@ -66,7 +64,7 @@ class Pausing:
             await self.withdraw()
             run.end_without_worker(why)
             run.bridge.wind_down(why, write_seconds=0, read_seconds=0)
-            run.log.ended("error", why, run.watch.seconds)
+            run.ended("error", why)
 
     async def recorded_decision(self) -> Decision | None:
         return pause_record.to_decision(await self._storage.run(self._state.pauses.decision, self._id))
@@ -85,32 +83,52 @@ class Pausing:
                 ticket.call.tool = ticket.route.tool
         return None
 
-    async def reenter(self, turn: Turn, begin: Callable[[], None]) -> None:
+    async def reenter(self, turn: Turn) -> None:
         """Leave the run frozen in a live worker, or else ended. Either way it is no longer paused."""
-        run, workspace, recording = self.run, self._workspace, self._recording
+        run, workspace = self.run, self._workspace
         assert run is not None
-        if run.link is not None and run.link.cause is not None and self._replayable:
-            run.link = None
-            workspace.drop_worker()
+        if run.link is not None and not run.link.worker.alive and self._replayable:
             pause = await asyncio.to_thread(self._state.pauses.of_session, self._shelf.session)
             suspended = pause and pause_record.to_suspended(pause)
-            recording = self._recording = suspended.recording if suspended else None
-        link = await workspace.worker(turn.check_patience, restore=False) if recording else None
-        try:
-            begin()
-            if link is not None and recording is not None:
-                await run.replay(link, recording)
-            elif run.link is None:
+            self._recording = suspended.recording if suspended else None
+        if self._recording is None:
+            workspace.begin(run, turn)
+            if run.link is None:
                 run.end_without_worker("the host restarted, and this script could not be brought back")
+            return await self.withdraw()
+        try:
+            for attempt in range(ATTEMPTS):
+                link = await workspace.empty_worker(turn)
+                if not attempt:
+                    workspace.begin(run, turn)
+                await run.replay(link, self._recording)
+                if run.frozen or run.stopped:
+                    break
             await self.withdraw()
         except BaseException:
-            if link is not None:
-                workspace.forget_revision()
-                self._shelf.abandon()
+            workspace.forget_revision()
+            self._shelf.abandon()
             raise
 
-    async def catch_up(self, row: SessionRow) -> None:
-        """After taking the lease: adopt what another process left, be it variables, a pause or a crash."""
+    async def take_session(self, turn: Turn) -> None:
+        """Become the session's runner, and catch up with whatever another host did to it."""
+        if (row := await self._shelf.acquire(turn.check_patience)) is not None:
+            try:
+                await self._catch_up(row)
+            except BaseException:
+                # Holding on would let the next turn skip this, and save over what was never loaded.
+                self._workspace.forget_revision()
+                self._shelf.abandon()
+                raise
+
+    async def release_session(self) -> None:
+        """Save the session, and let any host take it. A paused run's variables are in its recording."""
+        if self._shelf.lease is not None and not self._shelf.lease.ended:
+            await self._workspace.save(variables=self.run is None)
+        await self._shelf.release()
+
+    async def _catch_up(self, row: SessionRow) -> None:
+        """Adopt what another process left, be it variables, a pause or a crash."""
         workspace = self._workspace
         current = workspace.is_current(row)
         if not current:
@@ -136,8 +154,7 @@ class Pausing:
         assert suspended is not None
         run = Run(self._services, self._access, self._shelf, suspended.code, suspended.id)
         pause_record.revive(run, suspended)
-        calls = [ticket.call for ticket in run.bridge.waiting]
-        run.question = Question(pause.id, pause.session, self._access.context, run.code, calls)
+        run.pose(pause.id, pause.created)
         self.run, self._id, self._recording = run, pause.id, suspended.recording
         self._replayable = suspended.recording is not None
 

@@ -10,6 +10,8 @@ from pycodemode.bridge.calls import Call, Question
 from pycodemode.catalog.catalog import UnknownName, some
 from pycodemode.catalog.pages import declarations
 from pycodemode.catalog.tool import Tool
+from pycodemode.host import source_text
+from pycodemode.host.link import OUT_OF_TURN
 from pycodemode.host.result import Result
 from pycodemode.host.run import Run
 from pycodemode.limits import Limits
@@ -58,7 +60,7 @@ def ended(run: Run, limits: Limits, shapes_shown: set[str]) -> Result:
     done, verdict, calls = run.done, run.verdict, run.bridge.calls
     faults = [*(done.faults if done else ()), *(verdict.faults if verdict else ())]
     if faults and not calls:
-        return rejection(faults, verdict.concerned if verdict else ())
+        return rejection([*faults, *source_text.advice(run.code)], verdict.concerned if verdict else ())
     ok = done is not None and done.outcome == "ok" and not run.stopped
     lines = [] if ok else [*_failure(run, limits)]
     if calls:
@@ -87,7 +89,9 @@ def _failure(run: Run, limits: Limits) -> Iterable[str]:
     if run.stopped:
         yield f"Stopped: {run.stopped}."
     elif done is None:
-        yield f"Stopped: the sandbox ended ({run.link and run.link.cause}). Its memory limit is {limits.memory_mb} MB."
+        cause = run.link and run.link.cause
+        hint = f" Its memory limit is {limits.memory_mb} MB." * (cause != OUT_OF_TURN)
+        yield f"Stopped: the sandbox ended ({cause}).{hint}"
     elif done.outcome == "memory":
         yield f"Stopped: it reached the memory limit (memory_mb={limits.memory_mb}). Work on less at a time."
     elif done.outcome == "flood":
@@ -122,14 +126,15 @@ def _declare(tools: Sequence[Tool]) -> str:
 
 def summary(calls: Sequence[Call], already_said: str = "") -> list[str]:
     """A line for each tool and outcome. Calls that may write are told apart by their arguments."""
-    groups: dict[tuple[str, str], list[Call]] = {}
+    # A call that was refused must not pass for one that was invalid, or that the script's end left unsent.
+    groups: dict[tuple[str, str, str], list[Call]] = {}
     for call in calls:
-        groups.setdefault((call.state, call.path), []).append(call)
+        groups.setdefault((call.state, call.path, call.decision * (call.state == "not_sent")), []).append(call)
     # If some must be left out, let it be the reads that went well.
     kept = set(sorted(groups, key=lambda key: (not groups[key][0].may_write, key[0] == "completed"))[:MAX_GROUPS])
     lines = []
-    for (state, path), group in groups.items():
-        if (state, path) in kept:
+    for (state, path, decision), group in groups.items():
+        if (state, path, decision) in kept:
             line = f"{len(group):,} {_STATES[state]}: {path}"
             if group[0].may_write or state != "completed":
                 line += _examples(group, [call for call in calls if call.path == path])

@@ -4,14 +4,13 @@ import asyncio
 from typing import Any
 
 from pycodemode import wire
-from pycodemode.bridge.access import Access
+from pycodemode.bridge.access import MAX_NAME_CHARS, Access
 from pycodemode.catalog.catalog import Catalog, UnknownName
 from pycodemode.catalog.pages import all_tools, help_page, search_page
 from pycodemode.errors import StateError
 from pycodemode.host.shelf import MAX_KEY_CHARS, Shelf
 
 MAX_QUERY_CHARS = 2_000
-MAX_NAME_CHARS = 1_000
 # A search waits this long for servers that are still starting.
 STARTING_SECONDS = 3
 

@@ -1,11 +1,16 @@
 """The cap on live workers: the session that has been idle longest gives its worker up."""
 
 import asyncio
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from typing import Protocol
 
 from pycodemode.bridge.access import Access
+from pycodemode.bridge.bridge import callers
+from pycodemode.host.turn import Turn
+
+# How long to wait for a running script to end, before a paused one is cancelled for its worker.
+SPARE_PAUSED_SECONDS = 10
 
 
 class Resident(Protocol):
@@ -30,19 +35,34 @@ class Residents:
     def __init__(self, cap: int) -> None:
         self.live: set[Resident] = set()
         self._cap = cap
+        self._queue = asyncio.Lock()  # first come, first served, and only the first looks for room
         self._changed = asyncio.Event()
 
-    async def admit(self, resident: Resident, check_patience: Callable[[], None]) -> None:
-        """Wait for room. `check_patience` raises to give up."""
-        while len(self.live) >= self._cap and resident not in self.live:
-            check_patience()
-            if idle := [other for other in self.live if not other.busy]:
-                await min(idle, key=lambda other: (other.needs_its_worker, other.last_used)).put_away()
-            else:
-                self._changed.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), 0.5)
-        self.live.add(resident)
+    async def admit(self, resident: Resident, turn: Turn) -> None:
+        """Wait for room. Raises `TimeoutError` if the turn gives up."""
+        # A script that a tool runs may pass the cap: those that hold the workers could all be waiting for such tools.
+        has_room = len(self.live) < self._cap and not self._queue.locked()
+        if has_room or (callers() and len(self.live) < 2 * self._cap):
+            self.live.add(resident)
+        else:
+            await turn.attend(self._queue_up(resident, turn))
+
+    async def _queue_up(self, resident: Resident, turn: Turn) -> None:
+        async with self._queue:
+            since = time.monotonic()
+            while len(self.live) >= self._cap:
+                turn.check_patience()
+                idle = [other for other in self.live if not other.busy]
+                if len(idle) < len(self.live) and time.monotonic() - since < SPARE_PAUSED_SECONDS:
+                    idle = [other for other in idle if not other.needs_its_worker]
+                if idle:
+                    await min(idle, key=lambda other: (other.needs_its_worker, other.last_used)).put_away()
+                else:
+                    self._changed.clear()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(0.5):
+                            await self._changed.wait()
+            self.live.add(resident)
 
     def leave(self, resident: Resident) -> None:
         self.live.discard(resident)

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 from collections import defaultdict
+from contextlib import suppress
 
 from pycodemode import wire
 from pycodemode.bridge.access import Access
@@ -11,10 +12,12 @@ from pycodemode.bridge.bridge import Bridge, Ticket
 from pycodemode.bridge.calls import Approval, Decision, Question
 from pycodemode.bridge.journal import RunLog
 from pycodemode.check import Memory, Verdict, needs_check
+from pycodemode.errors import StateError
 from pycodemode.host import files, requests
 from pycodemode.host.link import OUT_OF_TURN, Link, WorkerGone
 from pycodemode.host.services import Services
 from pycodemode.host.shelf import Shelf
+from pycodemode.host.turn import Turn
 from pycodemode.host.watch import Watch
 
 MAX_ARGUMENT_BYTES = 256 * 2**20  # of all of a script's calls, which the host keeps for the result
@@ -36,21 +39,42 @@ class Run:
         self.watch = Watch(services.limits, self.bridge.expire, self.stop)
         self.link: Link | None = None
         self.verdict: Verdict | None = None
-        self.memories: tuple[Memory, Memory] | None = None  # the check's, should it end well or not
+        self.memories: tuple[Memory, Memory] | None = None  # a revived run's, should it end well or not
         self.done: wire.Done | None = None  # stays None if the worker is lost
         self.stopped: str | None = None  # why the host ended it
         self.question: Question | None = None
+        self.asked_at = 0.0
         self.approval: Approval | None = None  # a function that answers for the rest of the run
         self.frozen = False
         self.tickets: dict[int, Ticket] = {}  # by the worker's id
         self._services, self._shelf = services, shelf
-        self._over = self._probing = self._stirred = False
+        self._over = self._probing = self._stirred = self._storing = False
         self._asking: asyncio.Task[None] | None = None
         self._argument_bytes = 0
         self._expected: defaultdict[tuple[wire.ToolPath, bytes], list[Ticket]] | None = None
         self._settled: asyncio.Future[None] | None = None
 
-    async def launch(self, link: Link, memory: Memory) -> None:
+    def begin(self, turn: Turn) -> None:
+        """Start, or go on after a pause, for this caller."""
+        turn.on_cancel = self.cancel
+        self.bridge.adopt_context()
+        self.log.started(turn.listener, self._shelf.fence)
+
+    def ended(self, status: str, error: str) -> None:
+        """Its parts let go of it, so that its arguments and output do not wait for the garbage collector."""
+        self.log.ended(status, self.access.redactor.text(error), self.watch.seconds)
+        self.tickets.clear()
+        self.bridge.close()
+        self.watch.close()
+        self._over, self._expected = True, None
+
+    def memory_after(self, *, ok: bool) -> Memory | None:
+        """What the check knows once the script has ended, well or not. None if it was not checked."""
+        if self.verdict is not None:
+            return self.verdict.after_ok if ok else self.verdict.after_error
+        return self.memories[not ok] if self.memories else None
+
+    async def launch(self, link: Link, memory: Memory, turn: Turn) -> None:
         """The worker compiles while the script is checked."""
         checker, catalog = self._services.checker, self.access.catalog
         reaches_tools = needs_check(self.code, memory)
@@ -61,7 +85,7 @@ class Run:
         if hold:
             if reaches_tools and checker is not None:
                 self.verdict = await checker.check(self.code, catalog, memory)
-                if self.verdict.faults and await self._catalog_was_stale():
+                if self.verdict.faults and await self._catalog_was_stale(turn):
                     self.verdict = await checker.check(self.code, self.access.catalog, memory)
             link.send(self._go(self.verdict, files_ask))
         self._thaw()
@@ -77,49 +101,63 @@ class Run:
         known = [wire.ToolPath(tool.python_server, tool.account, tool.python_name) for tool in named]
         return wire.Go(True, known, record=may_ask and self._shelf.lasting)
 
-    async def _catalog_was_stale(self) -> bool:
+    async def _catalog_was_stale(self, turn: Turn) -> bool:
         catalog = self.access.catalog
-        for registry in self.access.registries:
-            await registry.verify_cached(self.code)
+        with suppress(TimeoutError):
+            for registry in self.access.registries:
+                await turn.attend(registry.verify_cached(self.code))
         return catalog is not self.access.catalog
 
-    async def replay(self, link: Link, recording: bytes) -> bool:
-        """Bring a new worker to the pause. It must make exactly the calls that were waiting. True if it did."""
-        self._expected = defaultdict(list)
+    async def replay(self, link: Link, recording: bytes) -> None:
+        """Bring a new worker to the pause, where it must have made exactly the calls that were waiting.
+
+        That leaves the run frozen, or stopped. If it is neither, the worker was lost, and another may try.
+        """
+        self.tickets.clear()
+        self._over, self._expected = False, defaultdict(list)
         for ticket in reversed(self.bridge.waiting):
             self._expected[ticket.request.path, ticket.request.arguments].append(ticket)
         self._attach(link)
         link.send(wire.Replay(recording))
-        self._thaw()
         seconds, self.watch.seconds = self.watch.seconds, 0.0
-        while not await self._next_stop():
-            if self.stopped is None and not any(self._expected.values()):
-                self._expected, self.watch.seconds = None, seconds
-                return True
+        self._thaw()
+        await self._next_stop()
+        self.watch.hold()
+        self.watch.seconds = seconds
+        if self.done is not None or (self.frozen and any(self._expected.values())):
+            self.stopped = self.stopped or DIVERGED
             self.stop(DIVERGED)
-        self.stopped = self.stopped or DIVERGED
-        return False
+        self._expected = None
 
     async def advance(self) -> bool:
         """Run until the script ends (True), or is frozen with calls that wait for approval (False)."""
-        while not self._over and not await self._next_stop():
-            if self.stopped is None and self.bridge.waiting and not (self._stirred or self.bridge.active):
-                return False
+        while not self._over:
             self._continue()
+            await self._next_stop()
+            if self.frozen and self.bridge.waiting and not (self.stopped or self._stirred or self.bridge.active):
+                return False
         await self._settle()
         return True
 
+    def pose(self, id: str, at: float) -> None:
+        """Make a question of the calls that are waiting."""
+        calls = [ticket.call for ticket in self.bridge.waiting]
+        self.question, self.asked_at = Question(id, self._shelf.session, self.access.context, self.code, calls), at
+
     async def answer(self, decisions: dict[Ticket, Decision]) -> None:
         self.question = None
-        await self.bridge.decide(decisions)
-        self._continue()
+        try:
+            await self.bridge.decide(decisions)
+        except StateError as error:
+            self.stop(f"the approval could not be stored. {error}")
+
+    def cancel(self) -> None:
+        self.stop("it was cancelled", cancel_calls=True)
 
     def stop(self, why: str, *, cancel_calls: bool = False) -> None:
-        """End the script early, keeping its variables if it can be interrupted."""
+        """End the script early, keeping its variables if it can be interrupted. A frozen one ends in `advance`."""
         if not self._over:
             self.stopped = self.stopped or why
-            if self.frozen:
-                self._continue()
             self.watch.interrupt()
         seconds = 0 if cancel_calls else ABANDONED_SECONDS
         self.bridge.wind_down("the script was stopped", write_seconds=seconds, read_seconds=seconds)
@@ -152,6 +190,8 @@ class Run:
         self.frozen = self.link.worker.resting = self._probing = False
         self.link.on_request = self._on_request
         self.watch.start()
+        if self.stopped:
+            self.watch.interrupt()
 
     def _continue(self) -> None:
         if self.frozen:
@@ -159,8 +199,8 @@ class Run:
             self._thaw()
             self._calls_changed()
 
-    async def _next_stop(self) -> bool:
-        """Wait until the worker has ended its script (True) or is frozen (False)."""
+    async def _next_stop(self) -> None:
+        """Wait until the worker has ended its script, is frozen or is gone."""
         link = self.link
         assert link is not None
         try:
@@ -177,7 +217,6 @@ class Run:
                 self.frozen = True
                 self.watch.hold()
         link.on_request, link.worker.resting = None, True
-        return self._over
 
     async def _settle(self) -> None:
         """The result can only say what became of a write once it has been answered."""
@@ -192,6 +231,8 @@ class Run:
             self._settled = asyncio.get_running_loop().create_future()
             await self._settled
         if self._asking is not None:
+            if not self._storing:  # it may be waiting for a server to start
+                self._asking.cancel()
             await asyncio.wait([self._asking])
         self.watch.hold()
 
@@ -223,7 +264,7 @@ class Run:
             if self.stopped and files.BLOCKING_CALL not in self.tickets:  # the worker waits for an answer all the same
                 self._send(wire.Answer("The script was stopped.", "RuntimeError"))
         else:
-            self._asking = self._services.spawn(self._answer(request))
+            self._asking, self._storing = self._services.spawn(self._answer(request)), isinstance(request, wire.Store)
 
     def _on_call(self, request: wire.Call) -> None:
         limit = self._services.limits.calls

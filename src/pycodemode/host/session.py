@@ -97,7 +97,8 @@ class Session:
         await self._close(delete=False)
 
     async def delete(self) -> None:
-        """Close the session and erase its variables, store and paused run. Its log stays."""
+        """Close the session and erase all that was kept for it, from variables to logins. Its log stays."""
+        await self._start()
         await self._close(delete=True)
 
     async def _close(self, *, delete: bool) -> None:

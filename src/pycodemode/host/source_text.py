@@ -20,6 +20,18 @@ def refusal(code: str) -> wire.Fault | None:
     return None
 
 
+def advice(code: str) -> list[wire.Fault]:
+    """For a rejected script: a fence that `clean` left, and that no string can hold, has prose round it."""
+    start = code.find("\n```")
+    if start < 0 or _has_long_string(code):
+        return []
+    return [wire.Fault(code.count("\n", 0, start) + 2, "Send only the code, with no prose round the fence.")]
+
+
+def _has_long_string(code: str) -> bool:
+    return '"""' in code or "'''" in code
+
+
 def clean(code: str) -> str:
     code = code.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if opening := _OPENING.match(code):
@@ -27,6 +39,6 @@ def clean(code: str) -> str:
         closed = body.endswith(opening[1])
         code = "\n" * opening[0].count("\n") + (body.rstrip(opening[1][0]) if closed else body)
     # As in a notebook, a script may be indented as a whole. With a string of several lines, that would change it.
-    if code.lstrip("\n").startswith((" ", "\t")) and '"""' not in code and "'''" not in code:
+    if code.lstrip("\n").startswith((" ", "\t")) and not _has_long_string(code):
         code = textwrap.dedent(code)
     return code

@@ -41,8 +41,13 @@ class Watch:
             self._timer = None
             self.seconds += time.monotonic() - self._since
 
+    def close(self) -> None:
+        self.hold()
+        del self._on_tick, self._on_limit
+
     def interrupt(self) -> None:
-        if self._kill_at is None and self._link is not None:
+        """Does nothing while the script is held."""
+        if self._kill_at is None and self._link is not None and self._timer is not None:
             self._kill_at = time.monotonic() + GRACE_SECONDS
             self._link.worker.interrupt()
 

@@ -1,7 +1,7 @@
 """A session's variables: in a live worker, or put away on its shelf. The model is told of any that are lost."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
@@ -9,13 +9,15 @@ from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.catalog.catalog import some
 from pycodemode.check import Memory
+from pycodemode.errors import SandboxError
 from pycodemode.host import files
 from pycodemode.host.briefing import Briefing
-from pycodemode.host.link import Link, WorkerGone
+from pycodemode.host.link import ATTEMPTS, Link, WorkerGone
 from pycodemode.host.residents import Resident
 from pycodemode.host.run import Run
 from pycodemode.host.services import Services
 from pycodemode.host.shelf import Shelf
+from pycodemode.host.turn import Turn
 from pycodemode.state import SessionRow
 
 MIN_EXCHANGE_SECONDS = 20
@@ -72,24 +74,35 @@ class Workspace:
         self._revision, self._saved, self._unsaved = row.revision, set(meta.names), set(row.unsaved)
         self._has_snapshot, self._variables_changed = bool(row.revision), False
 
-    async def worker(self, check_patience: Callable[[], None], *, restore: bool = True) -> Link:
+    async def worker(self, turn: Turn) -> Link:
         """The live worker, or a new one with the saved variables."""
-        if self.link is not None and self.link.cause is not None:
-            self.lose_worker()
-        if self.link is None:
-            await self._services.residents.admit(self._owner, check_patience)
+        if self.link is not None and self.link.worker.alive:
+            return self.link
+        self.lose_worker()
+        for _ in range(ATTEMPTS):
+            link = await self.empty_worker(turn)
             try:
-                self.link = Link(await self._services.pool.take())
-                if restore and self._has_snapshot:
-                    await self._restore(self.link)
-            except WorkerGone as gone:
-                self.notes.append(f"The variables could not be restored ({gone}). Gone: {_listed(self._saved)}.")
-                self.drop_worker()
-                self.memory, self._saved, self._has_snapshot, self._variables_changed = Memory(), set(), False, True
-                return await self.worker(check_patience)
+                if self._has_snapshot:
+                    await self._restore(link)
+                return link
+            except WorkerGone:
+                continue
             except BaseException:
                 self.drop_worker()
                 raise
+        self.notes.append(f"The variables could not be restored ({link.cause}). Gone: {_listed(self._saved)}.")
+        self.memory, self._saved, self._has_snapshot, self._variables_changed = Memory(), set(), False, True
+        return await self.empty_worker(turn)
+
+    async def empty_worker(self, turn: Turn) -> Link:
+        """A new worker, in place of any that the session has."""
+        self.drop_worker()
+        try:
+            await self._services.residents.admit(self._owner, turn)
+            self.link = Link(await self._services.pool.take())
+        except BaseException:
+            self.drop_worker()
+            raise
         return self.link
 
     async def _restore(self, link: Link) -> None:
@@ -97,12 +110,21 @@ class Workspace:
             files.introduce(link, self._access)  # saved variables may hold `shutil`
             restored = await link.request(wire.Restore(data), wire.Restored, self.exchange_seconds)
             if lost := _names(restored.lost):
-                self.notes.append(f"The session was idle, and these variables could not be kept: {_listed(lost)}.")
+                self.notes.append(f"The session was idle, and these could not be kept: {_listed(lost)}.")
                 self.memory, self._variables_changed = self.memory.without(lost), True
                 self._saved -= lost
 
-    def starting(self, run: Run) -> None:
+    async def fetch(self, name: str, turn: Turn) -> wire.Fetched:
+        link = await self.worker(turn)
+        try:
+            return await link.request(wire.Fetch(name), wire.Fetched, self.exchange_seconds)
+        except WorkerGone as gone:
+            raise SandboxError(f"The worker ended while it read {name}: {gone}") from None
+
+    def begin(self, run: Run, turn: Turn) -> None:
+        turn.check_cancelled()
         self._last_run = run.id
+        run.begin(turn)
 
     def absorb(self, run: Run) -> None:
         """Take in what an ended script did to the variables."""
@@ -111,10 +133,8 @@ class Workspace:
             self.lose_worker(mid_script=run.link is not None)
         elif done.outcome != "rejected":
             bound = _names(done.bound)
-            if memories := run.memories or (run.verdict and (run.verdict.after_ok, run.verdict.after_error)):
-                self.memory = memories[done.outcome != "ok"]
-            else:
-                self.memory = self.memory.with_unchecked(list(bound))
+            memory = run.memory_after(ok=done.outcome == "ok")
+            self.memory = self.memory.with_unchecked(list(bound)) if memory is None else memory
             if len(self._unsaved) < MAX_NAMES:
                 self._unsaved |= bound
             self._variables_changed = True
@@ -156,7 +176,10 @@ class Workspace:
             note += f" Variables gone: {_listed(gone)}." * bool(gone)
             note += f" Variables back at an earlier value: {_listed(older)}." * bool(older)
             self.notes.append(note)
-        self.memory = self.memory.without(self._unsaved) if self._has_snapshot else Memory()
+        if not self._has_snapshot:
+            self.memory = Memory()
+        elif self._unsaved:
+            self.memory = self.memory.without(self._unsaved)
         self._unsaved, self._variables_changed = set(), False
 
     def drop_worker(self) -> None:
