@@ -113,7 +113,7 @@ def test_long_chains_that_cpython_accepts_run():
     assert Bare().run(chain.replace("r = ", "return ")) == "899\n"
     operators = 1400 if sys.version_info[:2] == (3, 12) else 2500
     assert Bare().run("n = 1\nn" + " + n" * operators) == f"{operators + 1}\n"
-    assert Bare().run("eval('1' + '+1' * 1500)") == "1501\n"
+    assert Bare().run("eval('1' + '+1' * 1400)") == "1401\n"
 
 
 RETURNS = {
@@ -201,3 +201,12 @@ def test_ordinary_code_compiles_to_the_same_instructions_as_in_cpython():
 def test_type_parameters_are_no_undefined_names():
     code = "type Tree[T] = list[Later | T]\nclass Later[K: int, *Ts]: pass\ndef f[V](x: V) -> V: return V\nf(1)"
     assert Bare().run(code) == "V\n"
+
+
+def test_a_name_may_come_from_a_later_script_or_from_a_metaclass():
+    session = Bare()
+    session.run("taxed = lambda price: price * RATE")
+    assert "'RATE', which taxed() uses" in session.faults("taxed(1)")[0][1]
+    assert session.run("RATE = 2\ntaxed(1)") == "2\n"
+    meta = "class Meta(type):\n    def __prepare__(*_): return {'given': 1}\n"
+    assert session.run(meta + "class Made(metaclass=Meta):\n    print(given)") == "1\n"

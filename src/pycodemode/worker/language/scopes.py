@@ -202,7 +202,11 @@ class ScopeWalker:
         self.block(node.body)
 
     def on_Assign(self, node: ast.Assign) -> None:
+        owner = self._owner
+        if type(node.value) is ast.Lambda and self.scope is self.module and len(node.targets) == 1:
+            self._owner = getattr(node.targets[0], "id", None)  # as good as a `def`
         self.visits[type(node.value)](self, node.value)
+        self._owner = owner
         self.walk_all(node.targets)
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
@@ -332,6 +336,8 @@ class ScopeWalker:
         scope = self.scope = Scope("class", self.scope)
         self.block(node.body)
         self.scope = scope.parent
+        if any(keyword.arg == "metaclass" for keyword in node.keywords):
+            self.excused.update(scope.early)  # its `__prepare__` may supply them
         self._read_outside(scope)
         self._pass_outwards(scope, set())
         self._owner = owner

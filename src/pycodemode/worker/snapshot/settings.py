@@ -40,7 +40,7 @@ def apply(language: Language, settings: dict[str, Setting | None]) -> list[str]:
     for name, setting in settings.items():
         try:
             if setting:
-                language.context.run(*setting)
+                language.context.run(setting[0], *setting[1:])
         except Exception:
             lost.append(name)
     return lost
