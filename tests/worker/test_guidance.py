@@ -78,6 +78,13 @@ async def test_media_in_a_result_is_neither_missed_nor_out_of_reach(host):
     assert [media.mime_type for media in result.media] == ["image/png"] and "also holds" not in result.text
 
 
+async def test_a_small_budget_keeps_the_structure_and_the_note(tmp_path):
+    async with CodeMode(state=tmp_path, limits=Limits(output_chars=200)) as host:
+        result = await host.session().exec("{'rows': [{'id': n} for n in range(5000)], 'total': 5000}")
+    assert len(result.output) <= 200 and result.output.endswith("more items ..., {'id': 4999}], 'total': 5000}\n")
+    assert "last_output()" in result.text
+
+
 async def test_the_cut_output_and_the_failed_calls_outlast_a_greedy_slice_and_the_worker(host):
     session = host.session("kept")
     await session.exec("print(await tools.api.get_rows())\n1 / 0")

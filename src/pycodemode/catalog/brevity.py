@@ -19,7 +19,7 @@ _EVER_BRIEFER = (
 
 
 def declare_within(tools: Sequence[Tool], budget: int, *, descriptions: bool) -> list[str]:
-    """Each tool's declaration. The small are whole, and the large share what is left of `budget` characters."""
+    """Each tool's declaration. The first may take most of `budget` characters, and the rest share what it leaves."""
     new_writer = partial(DeclarationWriter, descriptions=descriptions, read=cache(read_interface))
     whole = list(map(new_writer().declare, tools))
     if sum(map(len, whole)) <= budget:
@@ -36,9 +36,11 @@ def declare_within(tools: Sequence[Tool], budget: int, *, descriptions: bool) ->
         detail = _EVER_BRIEFER[bisect_left(_EVER_BRIEFER, True, 1, last, key=lambda each: size(tool, each) <= share)]
         return detail if size(tool, detail) < size(tool, WHOLE) else WHOLE
 
-    details = {}
-    for done, tool in enumerate(sorted(tools, key=lambda tool: size(tool, WHOLE))):
-        details[tool] = fitting(tool, max(budget // (len(tools) - done), _LEAST_CHARS))
+    first, *rest = tools
+    details = {first: fitting(first, budget * 3 // 4 if rest else budget)}
+    budget -= size(first, details[first])
+    for done, tool in enumerate(sorted(rest, key=lambda tool: size(tool, WHOLE))):
+        details[tool] = fitting(tool, max(budget // (len(rest) - done), _LEAST_CHARS))
         budget -= size(tool, details[tool])
     writer = new_writer()
     return [writer.declare(tool, details[tool]) for tool in tools]

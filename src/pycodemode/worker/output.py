@@ -184,7 +184,7 @@ class Output:
                 f"In the next script, last_output() returns {'more of it' if self._dropped else 'it all, as a str'}"
             )
         note = f"[Output cut from {len(whole) + self._dropped:,} characters. {advice}.]\n"
-        if len(note) > self._budget // 2:
+        if len(note) > self._budget // 3:
             self.notes.append(note.strip())  # with the other notes, it leaves a small budget to the output
             note = ""
         room = self._budget - len(note) - bool(note)
