@@ -28,18 +28,19 @@ class UnusableResult(Exception):
 
 def error_text(result: Json) -> str:
     """What a result marked as an error says."""
-    try:
-        parts, structured = _content(result)[0], _structured(result)
-    except _MALFORMED:
-        parts, structured = [], None
-    return "\n".join(parts) or (bytes(structured).decode() if structured else "the tool gave no reason")
+    with contextlib.suppress(*_MALFORMED):
+        if parts := _content(result)[0]:
+            return "\n".join(parts)
+        if structured := result.get("structuredContent"):
+            return bytes(_encoded(structured)).decode()
+    return "the tool gave no reason"
 
 
 def to_reply(call_id: int, tool: Tool, result: Json, redactor: Redactor) -> wire.Reply:
     """Raises `UnusableResult`."""
     try:
         parts, media = _content(result)
-        data, text = _choose(tool, _structured(result), parts)
+        data, text = _choose(tool, result.get("structuredContent"), parts)
         size = len(data or b"")
         if text is not None:
             size = max(size, sum(map(len, text)))
@@ -58,6 +59,9 @@ def to_reply(call_id: int, tool: Tool, result: Json, redactor: Redactor) -> wire
 
 def _choose(tool: Tool, structured: Any, parts: list[str]) -> tuple[Any, list[str] | None]:
     """The JSON to send, and the text if the script gets `Text`."""
+    if tool.returns == "result" and isinstance(structured, dict) and "result" in structured:
+        return _encoded(structured["result"]), None
+    structured = None if structured is None else _encoded(structured)
     if tool.returns == "text":
         if structured is None:
             return None, parts
@@ -105,9 +109,8 @@ def _declares_list(tool: Tool) -> bool:
     return isinstance(declared, dict) and declared.get("type") == "array"
 
 
-def _structured(result: Json) -> bytes | msgspec.Raw | None:
-    value = result.get("structuredContent")
-    return value if value is None or isinstance(value, msgspec.Raw) else wire.dump_json(value)
+def _encoded(value: Any) -> bytes | msgspec.Raw:
+    return value if isinstance(value, msgspec.Raw) else wire.dump_json(value)
 
 
 def _content(result: Json) -> tuple[list[str], list[wire.Media]]:

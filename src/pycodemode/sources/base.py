@@ -62,7 +62,7 @@ class ManagedSource:
         raise NotImplementedError
 
     async def call_for_bridge(self, name: str, arguments: Json) -> Json:
-        """As `call_tool`, but `structuredContent` may be a `msgspec.Raw` of JSON, with no copy in `content`."""
+        """As `call_tool`, but `structuredContent`, or its "result", may be a `msgspec.Raw`, with no copy as text."""
         return await self.call_tool(name, arguments)
 
     def attach(self, attachment: Attachment) -> None:

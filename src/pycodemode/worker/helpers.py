@@ -15,7 +15,7 @@ from pycodemode.worker.guard import guard
 from pycodemode.worker.language.allowed import PURE_MODULES
 from pycodemode.worker.link import link
 from pycodemode.worker.proxies import Proxy, directory, tools
-from pycodemode.worker.results import Text, ToolError
+from pycodemode.worker.results import Text, ToolError, decode_json
 from pycodemode.worker.shorten import keep_ends
 from pycodemode.worker.source import is_bare_call
 
@@ -86,7 +86,7 @@ def load(key: str, default: Any = None) -> Any:
     if found is None:
         return default
     data, is_json = found
-    return wire.load_json(data) if is_json else data
+    return decode_json(data) if is_json else data
 
 
 def _shown_or_returned(page: str) -> str | None:

@@ -52,7 +52,7 @@ class Text(str):
 
     def _parse(self, source: bytes | str) -> Any:
         try:
-            value = _decode(source)
+            value = decode_json(source)
         except json.JSONDecodeError as error:
             found = f"it starts {self[:120]!r}" if self else "it is empty"
             error.args = (f"this result is not JSON ({error}); {found}{self._way_to_parse()}",)
@@ -71,7 +71,7 @@ class Text(str):
         return f". Try result.parts[{is_json.index(True)}].json()" if any(is_json) else ""
 
 
-def _decode(source: bytes | str) -> Any:
+def decode_json(source: bytes | str) -> Any:
     if len(source) < _LARGE_BYTES or not gc.isenabled():
         return wire.load_json(source)
     gc.disable()  # it would walk the growing result again and again, and find nothing to free
@@ -83,7 +83,7 @@ def _decode(source: bytes | str) -> Any:
 
 def result_of(path: wire.ToolPath, reply: wire.Reply) -> Any:
     if reply.parts is None:
-        value = _decode(reply.data or b"null")
+        value = decode_json(reply.data or b"null")
         origins.note(path, value)
         if reply.media:
             attachments.note(path, value, reply.media)

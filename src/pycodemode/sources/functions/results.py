@@ -87,8 +87,8 @@ _encode = msgspec.json.Encoder(enc_hook=_foreign).encode
 
 
 def _declared(dump: Callable[[Any], bytes | memoryview], wrap: bool, value: Any) -> Json:
-    data = b"".join((b'{"result":', dump(value), b"}")) if wrap else dump(value)
-    return {"content": [], "structuredContent": msgspec.Raw(data)}
+    data = msgspec.Raw(dump(value))
+    return {"content": [], "structuredContent": {"result": data} if wrap else data}
 
 
 def _undeclared(value: Any) -> Json:

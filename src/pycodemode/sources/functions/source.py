@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
-
 from pycodemode.errors import ConfigError, SourceError
 from pycodemode.sources.base import Json, ManagedSource
 from pycodemode.sources.functions.annotations import Annotations
@@ -15,7 +13,7 @@ from pycodemode.sources.functions.results import error_result
 from pycodemode.sources.functions.signature import name_of
 from pycodemode.sources.functions.threads import Threads
 from pycodemode.sources.options import checked_limits
-from pycodemode.wire import load_json
+from pycodemode.wire import dump_json, load_json
 
 
 class Functions(ManagedSource):
@@ -52,10 +50,9 @@ class Functions(ManagedSource):
 
     async def call_tool(self, name: str, arguments: Json) -> Json:
         result = await self.call_for_bridge(name, arguments)
-        data = result.get("structuredContent")
-        if not isinstance(data, msgspec.Raw):
+        if "structuredContent" not in result:
             return result
-        text = bytes(data).decode()
+        text = dump_json(result["structuredContent"]).decode()
         return {"content": [{"type": "text", "text": text}], "structuredContent": load_json(text)}
 
     async def call_for_bridge(self, name: str, arguments: Json) -> Json:

@@ -18,7 +18,7 @@ from pycodemode.worker.snapshot import settings
 from pycodemode.worker.snapshot.loading import load_session
 from pycodemode.worker.snapshot.saving import dump_session
 
-FORMAT = 2
+FORMAT = 1
 
 
 class _Envelope(msgspec.Struct):
