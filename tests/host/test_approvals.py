@@ -21,7 +21,7 @@ async def test_reads_run_and_a_gather_of_writes_is_one_question(host, bank):
     assert bank.ids("close_account") == []
     done = await session.resume(approve=True)
     assert (done.status, done.output) == ("ok", "start\nclosed\n")
-    assert sorted(bank.ids("close_account")) == list(range(100, 142))
+    assert bank.ids("close_account") == list(range(100, 142)) and states(paused)[-1] == "waiting"
     assert (await session.resume(approve=True)).status == "error"
 
 
@@ -209,3 +209,23 @@ async def test_a_refused_call_is_told_from_an_invalid_one(host):
     session = (await host(approve=lambda question: False)).session()
     code = "_ = await asyncio.gather(*(tools.bank.close_account(id=i) for i in ('x', 2)), return_exceptions=True)"
     assert "1 not sent: tools.bank.close_account(id=2): the user refused it" in (await session.exec(code)).text
+
+
+async def test_only_what_was_shown_is_sent(host, bank):
+    def edit(call):
+        call.arguments["id"] = 2
+        return True
+
+    session = (await host()).session()
+    await session.exec("await tools.bank.close_account(id=1)")
+    assert "other arguments" in (await session.resume(edit)).text and bank.received == []
+
+
+async def test_a_recorded_no_beats_a_slow_callbacks_yes(host, bank):
+    async def approve(question):
+        while not await cm.decide(question.id, False):
+            await asyncio.sleep(0.05)
+        return True
+
+    cm = await host(approve=approve)
+    assert "refused" in (await cm.session("t").exec(LOOP)).text and bank.received == []

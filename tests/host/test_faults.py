@@ -78,6 +78,20 @@ async def test_a_worker_that_dies_while_paused(host, bank):
     assert states(lost) == ["not_sent"] and "Variables gone: kept." in lost.text
 
 
+async def test_a_worker_that_dies_while_a_person_decides(host, bank):
+    async def approve(question):
+        while not await cm.questions():
+            await asyncio.sleep(0.05)
+        await eventually(lambda: session._runner._pausing.run)
+        os.kill(worker_of(session).pid, signal.SIGKILL)
+        await eventually(lambda: not worker_of(session).alive)
+        return True
+
+    cm = await host(approve=approve)
+    session = cm.session("t")
+    assert (await session.exec("kept = 1\n" + CLOSE)).text == "2\n" and bank.ids("close_account") == [1]
+
+
 async def test_variables_that_a_lost_lease_left_unsaved_are_reported(host, monkeypatch):
     monkeypatch.setattr("pycodemode.host.runner.LINGER_SECONDS", (0.05, 0.05))
     cm = await host()

@@ -99,7 +99,8 @@ async def test_a_failing_script_waits_for_the_writes_that_it_has_sent(host, bank
 
 
 async def test_oversized_and_deep_scripts_are_refused(host):
-    session = (await host(check=True)).session()
+    cm = await host(check=True)
+    session = cm.session()
     for code in (
         "x = 1\n" * 200_000,
         "tools\n" + "[" * 5000 + "]" * 5000,
@@ -109,6 +110,7 @@ async def test_oversized_and_deep_scripts_are_refused(host):
     ):
         result = await session.exec(code)
         assert result.status == "rejected" and len(result.text) < 400
+    assert [entry.state for entry in await cm.log()] == ["rejected"] * 5
     assert (await session.exec("await tools.bank.echo(value='a')")).text == "a\n"
 
 
@@ -129,3 +131,17 @@ def test_limits_are_checked():
     for wrong in {"cpu_seconds": 0}, {"memory_mb": "1"}, {"calls": 1.5}, {"wall_seconds": float("nan")}:
         with pytest.raises(ConfigError, match=next(iter(wrong))):
             Limits(**wrong)
+
+
+async def test_one_scripts_many_calls_do_not_keep_anothers_waiting(host, bank):
+    bank.max_concurrent = 1
+    cm = await host(policy=ALLOW)
+    many = asyncio.create_task(
+        cm.session().exec("await asyncio.gather(*(tools.bank.slow_write(id=i) for i in range(100, 150)))")
+    )
+    await bank.arrived.wait()
+    one = asyncio.create_task(cm.session().exec("await tools.bank.slow_write(id=1)"))
+    await eventually(lambda: len(cm._registry.find("bank", None)._queues) == 2)
+    bank.release.set()
+    await asyncio.gather(many, one)
+    assert bank.ids("slow_write").index(1) <= 2

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -78,7 +79,8 @@ class Bridge:
         self._tasks: set[asyncio.Task[None]] = set()
         self._starter = Starter()
         self._context = Context()
-        self._always: asyncio.Task[set[str]] | None = None  # read once between questions
+        self._always: set[str] | None = None  # read once between questions
+        self._reading_always = asyncio.Lock()
 
     def close(self) -> None:
         self._on_change = lambda: None
@@ -152,11 +154,14 @@ class Bridge:
                 self.end(ticket, "not_sent", "the user refused it. Do not try again unless they ask")
                 continue
             # The source or the policy may have changed during the wait, and the approval was for this one.
-            approved = ticket.route
+            approved, shown = ticket.route, ticket.call.arguments
             if self.admit(ticket) is None:
                 continue
             if approved is None or ticket.route is None or ticket.route.key != approved.key:
                 self.end(ticket, "not_sent", "the tool changed while the call waited for approval. Call it again")
+                continue
+            if ticket.call.arguments != shown:
+                self.end(ticket, "not_sent", "it was approved with other arguments than these. Call it again")
                 continue
             if decision is not True:
                 granted = self.granted if decision == "run" else self._access.granted
@@ -247,14 +252,12 @@ class Bridge:
             return True
         if not (for_good or _given_here(route) in self._access.granted):
             return False
-        self._always = self._always or asyncio.create_task(self._read_always())
-        return route.key in await asyncio.shield(self._always)
-
-    async def _read_always(self) -> set[str]:
-        try:
-            return await self._storage.run(self._storage.state.grants.all)
-        except StateError:
-            return set()
+        async with self._reading_always:
+            if self._always is None:
+                self._always = set()
+                with suppress(StateError):
+                    self._always = await self._storage.run(self._storage.state.grants.all)
+            return route.key in self._always
 
     def _dispatch(self, ticket: Ticket, decision: str, *, at_once: bool = False) -> None:
         route = ticket.route
@@ -262,7 +265,7 @@ class Bridge:
         ticket.call.decision, ticket.call.state, ticket.task = decision, "not_sent", None
         self.active[ticket] = None
         if not route.outlet.take_slot():
-            route.outlet.queue.append(partial(self._start, ticket, route))
+            route.outlet.enqueue(self, partial(self._start, ticket, route))
         elif not self._start(ticket, route, at_once):
             route.outlet.release()
 

@@ -46,8 +46,7 @@ class Outlet:
         self.shapes: dict[str, bytes] = {}  # by the key of a tool
         self._routes: dict[Tool, Route] = {}
         self._running = 0
-        # Each is called with a freed slot, and gives whether it keeps it until `release`.
-        self.queue: deque[Callable[[], bool]] = deque()
+        self._queues: dict[object, deque[Callable[[], bool]]] = {}
 
     @property
     def label(self) -> str:
@@ -82,9 +81,21 @@ class Outlet:
         self._running += 1
         return True
 
+    def enqueue(self, script: object, start: Callable[[], bool]) -> None:
+        """`start` is called with a freed slot, and gives whether it keeps it until `release`."""
+        if script not in self._queues:
+            self._queues[script] = deque()
+        self._queues[script].append(start)
+
     def release(self) -> None:
-        while self.queue:
-            if self.queue.popleft()():
+        """Scripts take turns, so that one with thousands of calls does not keep the others waiting."""
+        while self._queues:
+            script = next(iter(self._queues))
+            queue = self._queues.pop(script)
+            start = queue.popleft()
+            if queue:
+                self._queues[script] = queue
+            if start():
                 return
         self._running -= 1
 

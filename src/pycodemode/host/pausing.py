@@ -87,7 +87,7 @@ class Pausing:
         """Leave the run frozen in a live worker, or else ended. Either way it is no longer paused."""
         run, workspace = self.run, self._workspace
         assert run is not None
-        if run.link is not None and not run.link.worker.alive and self._replayable:
+        if run.link is not None and not run.has_worker and self._replayable:
             pause = await asyncio.to_thread(self._state.pauses.of_session, self._shelf.session)
             suspended = pause and pause_record.to_suspended(pause)
             self._recording = suspended.recording if suspended else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from pycodemode import wire
@@ -53,7 +54,8 @@ def paused(run: Run, question: Question, limits: Limits, approve_command: str) -
         f"The user can run `{approve_command}` in a terminal, or allow {some(list(globs), 3)} in the policy. "
         "Then call exec with empty code to go on; other code cancels the waiting calls.",
     ]
-    return Result("paused", _printed(run, limits), "\n".join(lines), list(run.bridge.calls), question=question)
+    calls = [copy(call) for call in run.bridge.calls]  # as they are now, whatever follows
+    return Result("paused", _printed(run, limits), "\n".join(lines), calls, question=question)
 
 
 def ended(run: Run, limits: Limits, shapes_shown: set[str]) -> Result:

@@ -54,6 +54,10 @@ class Run:
         self._expected: defaultdict[tuple[wire.ToolPath, bytes], list[Ticket]] | None = None
         self._settled: asyncio.Future[None] | None = None
 
+    @property
+    def has_worker(self) -> bool:
+        return self.link is not None and self.link.worker.alive
+
     def begin(self, turn: Turn) -> None:
         """Start, or go on after a pause, for this caller."""
         turn.on_cancel = self.cancel
@@ -145,7 +149,10 @@ class Run:
         self.question, self.asked_at = Question(id, self._shelf.session, self.access.context, self.code, calls), at
 
     async def answer(self, decisions: dict[Ticket, Decision]) -> None:
+        """With no worker to take their results, the calls stay unsent."""
         self.question = None
+        if not self.has_worker:
+            return
         try:
             await self.bridge.decide(decisions)
         except StateError as error:

@@ -75,6 +75,9 @@ class Scripts:
             await self._pausing.take_session(turn)
             return await self._resume(None, turn) if self._pausing.run else Result("ok")
         if fault := source_text.refusal(code):
+            run = Run(self._services, self._access, self._shelf, self._access.redactor.text(source_text.mend(code)))
+            run.begin(turn)
+            run.ended("rejected", fault.message)
             return report.rejection([fault])
         self._briefing.begin()
         if self._access.unsettled:
@@ -138,6 +141,9 @@ class Scripts:
                     with suppress(StateError):
                         await run.log.flush()
                     return True
+            if self._pausing.run is run and not (run.has_worker or run.stopped):  # it died while a person decided
+                run.log.ended("paused", "", run.watch.seconds)
+                await self._pausing.reenter(turn)
             await self._pausing.withdraw()
         except StateError as error:
             self._pausing.forget()
@@ -162,6 +168,9 @@ class Scripts:
         if error := task.exception():
             logger.error("The approval callback failed, so the run is paused", exc_info=error)
             return None
+        # Meanwhile the stored question was open to `pycodemode approve`, and a no counts whoever said it.
+        if self._pausing.run is run and await self._pausing.recorded_decision() is False:
+            return dict.fromkeys(run.bridge.waiting, False)
         return task.result()
 
     async def _consult(self, run: Run) -> dict[Ticket, Decision] | None:

@@ -20,6 +20,11 @@ def refusal(code: str) -> wire.Fault | None:
     return None
 
 
+def mend(code: str) -> str:
+    """A refused script, in a form that the log can hold."""
+    return code.encode(errors="replace").decode()
+
+
 def advice(code: str) -> list[wire.Fault]:
     """For a rejected script: a fence that `clean` left, and that no string can hold, has prose round it."""
     start = code.find("\n```")
