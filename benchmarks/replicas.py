@@ -16,11 +16,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -160,19 +161,21 @@ class Account:
 def crash(replicas: list[Replica], ledger: Path, sessions: int) -> dict[str, float]:
     """All sessions run at once, half in each era. Half-way through, one replica gets SIGKILL."""
     turns, answers, live = itertools.count(), itertools.count(1), list(replicas)
+    killed = threading.Event()
 
     def send(code: str, session: str | None, old_era: bool) -> tuple[str, str] | None:
-        """As a plain load balancer: round robin, and only a refused connection is tried elsewhere."""
+        """As a plain load balancer: round robin among the living, and only a refused connection is tried again."""
         while True:
             choices = list(live)
             replica = choices[next(turns) % len(choices)]
             try:
                 return replica.call(code, session, old_era=old_era)
-            except ConnectionRefusedError:
-                with suppress(ValueError):
-                    live.remove(replica)
-            except (OSError, http.client.HTTPException):
-                return None
+            except (OSError, http.client.HTTPException) as error:
+                if replica is not replicas[0] or not killed.is_set():
+                    raise
+                live[:] = replicas[1:]
+                if not isinstance(error, ConnectionRefusedError):
+                    return None
 
     def converse(number: int) -> Account:
         account, old_era = Account(), bool(number % 2)
@@ -187,6 +190,7 @@ def crash(replicas: list[Replica], ledger: Path, sessions: int) -> dict[str, flo
                 account.answered.add(round)
                 account.told += reply[0]
                 if next(answers) == sessions * ROUNDS // 2:
+                    killed.set()
                     replicas[0].process.kill()
             account.longest_wait = max(account.longest_wait, time.monotonic() - started)
         stored = f"[r for r in range({ROUNDS}) if load(f'k{{r}}') == {number}]"

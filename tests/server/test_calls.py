@@ -264,7 +264,7 @@ async def test_notes_survive_a_pause_that_becomes_a_question(connect, office):
     async with connect([LATER, YES]) as user:
         await user.exec("await tools.office.send(text='dropped')")
         text = await user.exec("await tools.office.send(text='kept')")
-    assert text.startswith("sent\n") and "The paused script was cancelled" in text
+    assert text.startswith("sent\n") and text.count("The paused script was cancelled") == 1
     assert office.sent == ["kept"]
 
 
