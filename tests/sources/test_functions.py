@@ -164,7 +164,7 @@ async def test_bytes_and_media_become_media_blocks():
 
 async def test_the_bridge_gets_data_encoded_once():
     result = await Functions(giving([{"id": 1}], list[Row])).call_for_bridge("give", {})
-    assert result == {"content": [], "structuredContent": msgspec.Raw(b'{"result":[{"id":1}]}')}
+    assert result == {"content": [], "structuredContent": {"result": msgspec.Raw(b'[{"id":1}]')}}
 
 
 async def test_every_kind_of_callable_works():
