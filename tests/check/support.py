@@ -22,6 +22,10 @@ CATALOG = Catalog(
         Listing("linear", "home", TRACKER[:3]),
     ]
 )
+OPENING = (
+    't = tools.tracker; issue = await t.get_issue(id="1"); page = await t.list_issues(project_id="1"); '
+    "settings = await t.get_settings()\n"
+)
 
 
 @cache

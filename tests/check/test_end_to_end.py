@@ -1,9 +1,11 @@
 """The check as a model meets it, through a real session."""
 
 import json
+from pathlib import Path
 
 from pycodemode import CodeMode, Policy
 from pycodemode.catalog.tokens import estimate_tokens
+from tests.check.support import OPENING
 from tests.support import DATA, cases, needs_data, tracker
 
 
@@ -47,3 +49,20 @@ async def test_humaneval_passes_with_the_check_forced_on():
             result = await session.exec(program)
             assert result.status == "ok" and "not checked" not in result.text, (problem["task_id"], result.text)
             await session.close()
+
+
+async def test_unusual_scripts_run_and_slips_are_refused_before_any_call():
+    source = tracker()
+    async with CodeMode(policy=Policy(allow=["*"])) as cm:
+        await cm.add("tracker", source)
+        for name, last_status in [("unusual.txt", "ok"), ("slips.txt", "rejected")]:
+            for case in Path(__file__).with_name(name).read_text(encoding="utf-8").split("\n\n")[1:]:
+                session = cm.session()
+                scripts = (OPENING + case).split("\n--\n")
+                for number, script in enumerate(scripts, 1):
+                    source.received.clear()
+                    result = await session.exec(script)
+                    status = "error" if "# fails" in script else last_status if number == len(scripts) else "ok"
+                    assert result.status == status and "not checked" not in result.text, (case, result.text)
+                    assert status != "rejected" or source.received == []
+                await session.close()

@@ -5,13 +5,8 @@ from pathlib import Path
 import pytest
 
 from pycodemode.catalog.tokens import estimate_tokens
-from tests.check.support import Session
+from tests.check.support import OPENING, Session
 from tests.support import DATA, cases, needs_data
-
-OPENING = (
-    't = tools.tracker; issue = await t.get_issue(id="1"); page = await t.list_issues(project_id="1"); '
-    "settings = await t.get_settings()\n"
-)
 
 
 def sessions(name):

@@ -1,8 +1,8 @@
 """Checks one script.
 
-The first walk takes the script at its word, and is all that a correct script usually needs. If it finds faults, the
-script is walked again with everything learnt so far, such as keys set further down and values that go round a loop.
-A fault counts only when two walks in a row agree.
+The first walk takes the script at its word, and is all that a correct script usually needs. If it finds faults, or
+reads from something still empty, the script is walked again with everything learnt so far, such as keys set further
+down and values that go round a loop. A fault counts only when two walks in a row agree.
 """
 
 import ast
@@ -13,7 +13,7 @@ from pycodemode.check.memory import words_of
 from pycodemode.check.messages import Check, Report
 from pycodemode.check.recall import Packer, Recall
 from pycodemode.check.statements import Walk
-from pycodemode.check.values import TEXT
+from pycodemode.check.values import TEXT, join
 from pycodemode.wire import Fault, ToolPath
 
 _MOST_WALKS = 5
@@ -30,8 +30,10 @@ def analyse(check: Check, directory: Directory) -> Report:
     recall = Recall(check, directory, findings)
     walk = Walk(directory, findings, recall.scope)
     before = None
-    for _ in range(_MOST_WALKS):
+    for number in range(_MOST_WALKS):
         walk.run_script(tree, recall.functions)
+        if number == 0 and findings.is_unsettled and not findings.faults:
+            continue
         if not findings.faults or (findings.faults, walk.carried) == before:
             break
         before = findings.faults, walk.carried
@@ -49,13 +51,18 @@ def analyse(check: Check, directory: Directory) -> Report:
         on_the_way=on_the_way,
         written=_words(findings.written),
         tested=_words(findings.tested | findings.probed),
-        loosened=list(findings.loosened | findings.handed if findings.is_blind else findings.loosened),
+        loosened=_loosened(findings),
         forget=findings.is_dynamic,
     )
 
 
 def _named(directory: Directory) -> list[ToolPath]:
     return [tool.found.path for tool in directory.named]
+
+
+def _loosened(findings: Findings) -> list[str]:
+    mixed = {held.address for held, added in findings.added.items() if join(held.item, added) is not held.item}
+    return list(findings.loosened.union(mixed, findings.handed if findings.is_blind else ()))
 
 
 def _words(keys: set[str]) -> list[str]:

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from pycodemode.catalog.names import near_miss, nearest
 from pycodemode.check.directory import Reach
 from pycodemode.check.engine import Fields, Stub, Wanted
-from pycodemode.check.findings import Findings, Slip, quoted
+from pycodemode.check.findings import Findings, Slip
 from pycodemode.check.results import Results
+from pycodemode.check.syntax import quoted
 from pycodemode.check.values import (
     NONE,
     TEXT,
@@ -49,6 +50,7 @@ class Judge:
     def __init__(self, findings: Findings, results: Results) -> None:
         self._findings, self._results = findings, results
         self._judged: dict[tuple[Value, Wanted], Sequence[_Mismatch]] = {}
+        self.fuel = 0  # spent on each item and entry; without any, lists and dicts are left to the bridge
 
     def call(self, tool: Reach, stub: Stub, given: Arguments, node: ast.expr) -> list[tuple[Slip, str | None]]:
         """The faults of one call, each with the argument that it concerns."""
@@ -113,6 +115,9 @@ class Judge:
         if not isinstance(value, (Items, Table, Record, Collection)):
             return ()
         if (value, wanted) not in self._judged:
+            self.fuel -= len(value.parts) if type(value) is Items else len(value.entries) if type(value) is Table else 0
+            if self.fuel < 0:
+                return ()
             self._judged[value, wanted] = ()  # for a value that holds itself
             options = self._options(value, wanted)
             self._judged[value, wanted] = min(options, key=_distance) if options else [_wrong_type(value, wanted)]

@@ -7,7 +7,6 @@ from pycodemode.check.arguments import Judge
 from pycodemode.check.directory import Directory, Reach
 from pycodemode.check.findings import IT, Findings, Frame, Slip
 from pycodemode.check.library import HELPERS, LibraryCalls
-from pycodemode.check.memory import words_of
 from pycodemode.check.results import ITERATOR, TUPLE
 from pycodemode.check.scopes import Scope
 from pycodemode.check.values import (
@@ -17,6 +16,7 @@ from pycodemode.check.values import (
     UNKNOWN,
     Arguments,
     Class,
+    Descriptor,
     Either,
     Function,
     FunctionNode,
@@ -45,7 +45,8 @@ class Calls(LibraryCalls):
     def __init__(self, directory: Directory, findings: Findings, scope: Scope) -> None:
         super().__init__(directory, findings, scope)
         self.judge = Judge(findings, self.results)
-        self.fuel = 0  # lines of function bodies that may still be walked for calls
+        self._implied: dict[ast.AST, ast.Call] = {}
+        self.fuel = 0  # spent on each expression and each line of a function; without any, calls are not followed
 
     @abstractmethod
     def run_body(self, node: FunctionNode) -> None: ...
@@ -75,20 +76,42 @@ class Calls(LibraryCalls):
             return Library(f"{value.name}.{name}")
         if type(value) is Object:
             return self._member(value, name)
+        if type(value) is Class and name in value.attributes and not value.escaped:
+            return self._bound(value.attributes[name], value, None)
         found = self.results.attribute(value, name, False)
-        if found is UNKNOWN and isinstance(value, (Items, Table, Partial, Function, Class)) and name != "__name__":
+        if (
+            found is UNKNOWN
+            and isinstance(value, (Items, Table, Partial, Function, Class, Descriptor))
+            and name != "__name__"
+        ):
             value.escape()  # with its bound method
         return found
 
     def _member(self, thing: Object, name: str) -> Value:
-        shared = thing.cls.attributes.get(name, NOTHING)
-        if type(shared) is Function:
-            shared = Partial(shared, Arguments([thing]))
+        shared = self._bound(thing.cls.attributes.get(name, NOTHING), thing.cls, thing)
         found = join(self.results.index_one(thing.attributes, constant(name)), shared)
         if found is NOTHING or thing.cls.escaped:
             thing.escape()
             return join(found, UNKNOWN)
         return found
+
+    def _bound(self, attribute: Value, cls: Class, thing: Object | None) -> Value:
+        """A class's attribute, as the class or one of its objects gives it."""
+        if type(attribute) is Function and thing:
+            return Partial(attribute, Arguments([thing]))
+        if type(attribute) is not Descriptor:
+            return attribute
+        function = attribute.function
+        if attribute.kind == "property":
+            return self.follow(function, Arguments([thing]), self.implied_call(function.node)) if thing else attribute
+        return Partial(function, Arguments([cls])) if attribute.kind == "classmethod" else function
+
+    def implied_call(self, place: ast.expr | FunctionNode) -> ast.Call:
+        """Stands for the call that a decorator or a property makes."""
+        if place not in self._implied:
+            callee = place if isinstance(place, ast.expr) else ast.Name(place.name)
+            self._implied[place] = ast.copy_location(ast.Call(callee, [], []), place)
+        return self._implied[place]
 
     def below(self, group: Value, key: Value) -> Value:
         """`group[key]`, where the key may name a server, an account or a tool."""
@@ -113,8 +136,7 @@ class Calls(LibraryCalls):
             if reach.path.tool is not None:
                 self.directory.named[reach] = None
             return reach
-        paths = (text for text in self.findings.tested if text.startswith("tools."))  # as in ALL_TOOLS
-        if name in self.findings.tested or any(name in words_of(path) for path in paths):
+        if name in self.findings.tested or name in self.findings.tested_paths:
             return UNKNOWN
         return Slip(found.problem, found.path if found.path.tool else None, found.path.tool or name, raises)
 
@@ -128,11 +150,7 @@ class Calls(LibraryCalls):
         if type(callee) is Reach:
             return self._call_tools([callee], given, node)
         if type(callee) is Class:
-            thing: Object = self.scope.sites.setdefault((node, callee), Object(callee, Table()))
-            given = Arguments([thing, *given.positional], given.named, given.starred, given.spread)
-            if "__init__" in callee.attributes:
-                self.call(callee.attributes["__init__"], given, node)
-            return thing
+            return self._construct(callee, given, node)
         if type(callee) is Partial:
             first = callee.arguments
             positional, named = first.positional + given.positional, first.named | given.named
@@ -146,6 +164,19 @@ class Calls(LibraryCalls):
         if callee is not UNKNOWN and isinstance(node.func, ast.Name) and node.func.id in HELPERS:
             return UNKNOWN  # a helper's name that holds data still reaches the helper
         return self.call_unknown(given)
+
+    def _construct(self, cls: Class, given: Arguments, node: ast.Call) -> Value:
+        thing: Object = self.scope.sites.setdefault((node, cls), Object(cls, Table()))
+        if "__init__" in cls.attributes:
+            given = Arguments([thing, *given.positional], given.named, given.starred, given.spread)
+            self.call(cls.attributes["__init__"], given, node)
+        elif given.starred or given.spread:
+            self.call_unknown(given)
+            thing.attributes.escape()
+        else:
+            for name, value in [*zip(cls.fields, given.positional, strict=False), *given.named.items()]:
+                thing.attributes.put(constant(name), value, False)
+        return thing
 
     def _list_accounts(self, method: str, given: Arguments) -> Value:
         group = given.positional[0]

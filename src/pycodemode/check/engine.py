@@ -167,6 +167,7 @@ class Stub:
     def __init__(self, key: str, signature: types.CallableType, engine: Engine) -> None:
         self.key = key
         self.records: dict[str, Record] = {}
+        self.collections: list[Collection] = []
         self._collections: dict[types.Instance, Collection] = {}
         self._wanted: dict[types.Type, Wanted] = {}
         self.engine = engine
@@ -200,7 +201,9 @@ class Stub:
             type_ = type_.fallback
         if isinstance(type_, types.Instance) and type_.args:
             if type_ not in self._collections:
-                collection = self._collections[type_] = Collection(self.key, type_.type.name == "list")
+                address = f"{self.key}.{len(self.collections)}"
+                collection = self._collections[type_] = Collection(self.key, address, type_.type.name == "list")
+                self.collections.append(collection)
                 collection.item = self._value(type_.args[-1])
             return self._collections[type_]
         if isinstance(type_, types.Instance):

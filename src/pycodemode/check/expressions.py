@@ -14,6 +14,8 @@ from pycodemode.check.findings import IT, Slip
 from pycodemode.check.library import DYNAMIC, HELPERS, IMPORTED
 from pycodemode.check.results import ITERATOR, LIST, SET, SLICE, TUPLE
 from pycodemode.check.values import (
+    BOOL,
+    INT,
     NONE,
     NOTHING,
     STR,
@@ -42,7 +44,8 @@ from pycodemode.check.values import (
 
 _PREDEFINED: dict[str, Value] = {name: Library(name) for name in [*vars(builtins), *HELPERS, *IMPORTED, "exit"]}
 _MOST_TEXTS = 16
-_OPERATORS = {ast.Add: "__add__", ast.Mod: "__mod__", ast.BitOr: "__or__", ast.Sub: "__sub__"}
+_OPERATORS = {ast.Add: "__add__", ast.Mod: "__mod__", ast.BitOr: "__or__", ast.Sub: "__sub__", ast.Mult: "__mul__"}
+_WHOLE_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 _CLASSES = {
     ast.List: LIST,
     ast.Tuple: TUPLE,
@@ -60,6 +63,7 @@ class Expressions(Calls):
     def assign(self, target: ast.expr, value: Value) -> None: ...
 
     def value(self, node: ast.expr) -> Value:
+        self.fuel -= 1
         if type(node) is ast.Name:
             value = self.scope.values.get(node.id) or self._free_name(node.id)
             if self.findings.is_dynamic and type(value) is not Library and value is not self.directory.root:
@@ -85,8 +89,8 @@ class Expressions(Calls):
             self.findings.doubted.update([member for member in members(value) if type(member) is Const])
         return value
 
-    def iterate(self, node: ast.expr) -> Value:
-        return self.results.iterated(self.value(node), node)
+    def iterate(self, loop: ast.For | ast.AsyncFor | ast.comprehension) -> Value:
+        return self.results.iterated(self.value(loop.iter), loop.iter, loop.target)
 
     def _texts(self, node: ast.expr) -> Value:
         """The value of a name that may be put together in an f-string, from a few literals."""
@@ -153,6 +157,8 @@ class Expressions(Calls):
             self.findings.report(
                 Slip(f"{IT} is not a call: write await {IT}(...).", value.found.path), node, node.value
             )
+        elif node.value is self.last_parse:
+            self.findings.report(Slip(f"{IT} needs no await.", raises="TypeError"), node, node.value)
         return self.results.each(value, self.results.awaited, None, node, node.value)
 
     def _call(self, node: ast.Call) -> Value:
@@ -183,7 +189,7 @@ class Expressions(Calls):
         given = Arguments(positional, {}, join_all(starred) if starred else None, [])
         for keyword in node.keywords:
             if keyword.arg is None:
-                given.spread.append(self.value(keyword.value))
+                given.spread.append(self.results.as_dict(self.value(keyword.value), keyword.value))
             else:
                 given.named[keyword.arg] = self.value(keyword.value)
         return given
@@ -209,17 +215,17 @@ class Expressions(Calls):
         table = self.scope.table(node, self.block)
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                table.absorb(self.value(value), True)
+                table.absorb(self.results.as_dict(self.value(value), value), True)
             else:
                 table.put(self.value(key), self.value(value), True)
         return table
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
         outer = self.scope
-        first = self.iterate(node.generators[0].iter)
+        first = self.iterate(node.generators[0])
         self.scope = outer.inner(node, "comprehension", outer)
         for number, generator in enumerate(node.generators):
-            self.assign(generator.target, self.iterate(generator.iter) if number else first)
+            self.assign(generator.target, self.iterate(generator) if number else first)
             for test in generator.ifs:
                 self.condition(test)
         if isinstance(node, ast.DictComp):
@@ -232,7 +238,13 @@ class Expressions(Calls):
         return result
 
     def _binary(self, node: ast.BinOp) -> Value:
-        return self.operate(self.value(node.left), node.op, self.value(node.right), node)
+        left, right = self.value(node.left), self.value(node.right)
+        if type(node.op) is ast.Add:
+            if type(left) is Record and isinstance(right, (Items, Collection, Record)):
+                self.results.as_list(left, node.left)
+            elif type(right) is Record and isinstance(left, (Items, Collection)):
+                self.results.as_list(right, node.right)
+        return self.operate(left, node.op, right, node)
 
     def operate(self, left: Value, operator: ast.operator, right: Value, node: ast.AST) -> Value:
         if type(operator) is ast.BitOr and isinstance(left, (Table, Record)):
@@ -242,6 +254,8 @@ class Expressions(Calls):
             return table
         if type(operator) is ast.BitAnd or type(operator) is ast.Sub:
             self.note_compared(left, right)
+        if self._is_whole(left) and self._is_whole(right):
+            return INT if isinstance(operator, _WHOLE_OPERATORS) else UNKNOWN
         name = _OPERATORS.get(type(operator))
         result = None
         if name == "__add__" and UNKNOWN in members(right) and not isinstance(left, (Items, Collection)):
@@ -256,16 +270,23 @@ class Expressions(Calls):
                     operand.escape()
         return result or UNKNOWN
 
+    def _is_whole(self, value: Value) -> bool:
+        if type(value) is Either:
+            return bool(value.members) and all(map(self._is_whole, value.members))
+        if value is INT:
+            return value not in self.findings.doubted
+        return type(value) is Const and type(value.value) is int
+
     def _unary(self, node: ast.UnaryOp) -> Value:
         value = self.condition(node.operand) if type(node.op) is ast.Not else self.value(node.operand)
         if type(node.op) is ast.USub and type(value) is Const and not isinstance(value.value, str):
             return constant(-value.value)
-        return UNKNOWN
+        return BOOL if type(node.op) is ast.Not else UNKNOWN
 
     def _boolean(self, node: ast.BoolOp) -> Value:
         tested = [self.condition(operand) for operand in node.values[:-1]]
         if type(node.op) is ast.And:  # the first operands give only what is false: None, 0 or something empty
-            tested = [UNKNOWN if type(value) is not Record else NONE for value in tested]
+            tested = [_if_false(member) for value in tested for member in members(value) or [UNKNOWN]]
         return join_all([*tested, self.value(node.values[-1])])
 
     def _compare(self, node: ast.Compare) -> Value:
@@ -278,6 +299,8 @@ class Expressions(Calls):
                 self.note_tested(left)
             elif type(left) is Items or type(right) is Items:
                 self.note_compared(left, right)
+            elif left is STR and type(node.left) is ast.Name:  # perhaps a key, from a loop over a result
+                self.note_tested(right)
             left = right
         return UNKNOWN
 
@@ -306,6 +329,10 @@ class Expressions(Calls):
             frame = self.findings.frames[-1]
             frame.yields = join(frame.yields or NOTHING, value if type(node) is ast.Yield else self.results.item(value))
         return UNKNOWN
+
+
+def _if_false(value: Value) -> Value:
+    return NONE if type(value) is Record or value is NONE else UNKNOWN
 
 
 _VISITORS: dict[type, Callable[[Expressions, Any], Value]] = {

@@ -1,21 +1,32 @@
 """The faults found so far, and everything in a script that casts doubt on one."""
 
 import ast
-from collections.abc import Iterator
+import builtins
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from pycodemode.check.memory import words_of
 from pycodemode.check.messages import Check
+from pycodemode.check.syntax import (
+    after_exit,
+    bound_in,
+    is_otherwise,
+    keys_in,
+    names_in,
+    parents_in,
+    root_of,
+    shows_other_keys,
+    spell,
+)
 from pycodemode.check.values import Collection, Function, FunctionNode, Record, Value
 from pycodemode.wire import Fault, ToolPath
 
 IT = "\0"  # in a message, stands for the script's own words for the value
 _MOST_FAULTS = 200
-_MOST_SUBJECT_CHARS = 48
+_SPARE_FUEL = 20_000
 _CATCHES_ALL = {"Exception", "BaseException"}
-_JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 Place = ast.expr | ast.keyword
 _P = TypeVar("_P", bound=Place)
 
@@ -33,6 +44,7 @@ class Slip(Value):
     meant: str | None = None
     raises: str | None = None
     is_partial: bool = False  # it concerns only some of the values that come this way, say in a loop
+    declared: Container[str] = ()  # the fields of the record that was misread
 
 
 UNDECLARED = Slip("")  # a key that may be there, though this record does not declare it
@@ -59,6 +71,8 @@ class _Guard:
             reports_error = False
         else:
             self._caught = {name for handler in block.handlers for name in names_in(handler.type) or _CATCHES_ALL}
+            if not all(map(_is_exception, self._caught)):  # a variable, which may hold any classes
+                self._caught |= {"KeyError", "AttributeError", "TypeError"}
             reports_error = any(handler.name for handler in block.handlers)
         if "LookupError" in self._caught:
             self._caught.add("KeyError")
@@ -82,6 +96,8 @@ class Findings:
         self._tree = tree
         self._earlier_keys = {*check.written, *check.tested}
         self._guards: dict[ast.AST, _Guard] = {}
+        self._answers: dict[tuple[object, ast.AST], Container[object]] = {}
+        self.fuel = _SPARE_FUEL + len(check.code)  # for each walk, so that its time is linear
         self.variables = check.variables
         self.frames: list[Frame] = []
         self.faults: dict[Fault, None] = {}
@@ -89,6 +105,7 @@ class Findings:
         self.read_early: set[Value] = set()  # calls already reported, so not again as never awaited
         self.written = set(check.written)  # keys set on results, or on what may be one
         self.tested: set[str] = set()  # by `in`, `hasattr` or a pattern
+        self.tested_paths: set[str] = set()  # the words of those that are paths, as in ALL_TOOLS
         self.probed: set[str] = set()  # by `get` or `pop`
         self.doubted: set[Value] = set()  # values whose type the script tests, and literals that it compares
         self.may_be_error: set[Value] = set()
@@ -96,6 +113,7 @@ class Findings:
         self.loosened: set[str] = set()  # addresses of records that were given unknown keys
         self.handed: set[str] = set()  # those of records that were passed to unknown code
         self.is_blind = False  # some code that the walk cannot follow may set any key
+        self.is_unsettled = False  # a value that the walk used may be replaced by a later line
         self.tool_uses = 0  # rises whenever a tool is named, called or awaited
         self.is_open_ended = False  # it may reach any tool
         self.is_dynamic = False  # any variable may change behind its back
@@ -119,6 +137,8 @@ class Findings:
         place = self.in_this_script(node)
         if place is None or slip is UNDECLARED or self._is_caught(slip, node) or self._is_hedged(slip, node):
             return False
+        if subject and slip.raises and not slip.meant and self._may_differ(slip, node, subject):
+            return False
         if slip.is_partial and any(self._is_conditional(n) for n in [node, *(f.call for f in self.frames if f.call)]):
             return False
         message = slip.message.replace(IT, spell(subject)) if subject else slip.message
@@ -138,15 +158,20 @@ class Findings:
             found = frame.call
         return found
 
+    def _once(self, question: Callable[[ast.AST], Container[object]], node: ast.AST) -> Container[object]:
+        if (question, node) not in self._answers:
+            self._answers[question, node] = question(node)
+        return self._answers[question, node]
+
     @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
-        return _parents_in(self._tree)
+        return parents_in(self._tree)
 
     def _enclosing(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         """Each node around this one, as far as its function, with the child that leads here."""
         for frame in self.frames:
             if frame.function.source and frame.function.node not in self._parents:
-                self._parents.update(_parents_in(frame.function.node))
+                self._parents.update(parents_in(frame.function.node))
                 self._parents[frame.function.node] = self._tree
         while parent := self._parents.get(node):
             yield parent, node
@@ -176,10 +201,24 @@ class Findings:
             given = given or (frame.function if frame.has_arguments else None)
             if not (given and place and self._is_conditional(place)):
                 continue
-            if not slip.meant or slip.meant in keys_in(frame.function.node):
+            if not slip.meant or slip.meant in self._once(keys_in, frame.function.node):
                 given.needs_own_walk = True
                 return True
         return False
+
+    def _may_differ(self, slip: Slip, node: ast.AST, subject: ast.expr) -> bool:
+        """If this line ever runs, may its subject be other than the walk supposes?"""
+        if self.frames and self.frames[0].call is None:
+            function, root = self.frames[0].function, root_of(subject)
+            # Nothing calls it yet, and by then the outer variable may have changed.
+            is_idle = not (function.was_called or function.escaped)
+            if is_idle and root and all(root not in self._once(bound_in, frame.function.node) for frame in self.frames):
+                return True
+        return bool(slip.declared) and any(
+            shows_other_keys(parent.test, not is_otherwise(parent, child), subject, slip.declared)
+            for parent, child in self._enclosing(node)
+            if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test
+        )
 
     def _is_conditional(self, node: ast.AST) -> bool:
         for parent, child in self._enclosing(node):
@@ -188,11 +227,8 @@ class Findings:
                     return True
                 case ast.match_case() | ast.ExceptHandler():
                     return True
-            body = getattr(parent, "body", None)
-            if isinstance(body, list) and child in body:
-                choices = (before for before in body[: body.index(child)] if isinstance(before, ast.If | ast.Match))
-                if any(isinstance(inner, _JUMPS) for choice in choices for inner in ast.walk(choice)):
-                    return True
+            if child in self._once(after_exit, parent):
+                return True
         return False
 
     def has_alternative(self, node: ast.AST, key: str) -> bool:
@@ -200,52 +236,12 @@ class Findings:
         for parent, child in self._enclosing(node):
             is_get = isinstance(child, ast.Call) and getattr(child.func, "attr", "") == "get"
             is_or = isinstance(child, ast.BoolOp) and isinstance(child.op, ast.Or)
-            if (is_get or is_or) and key in keys_in(child):
+            if (is_get or is_or) and key in self._once(keys_in, child):
                 return True
             if isinstance(parent, ast.stmt):
                 break
         return False
 
 
-def _parents_in(tree: ast.AST) -> dict[ast.AST, ast.AST]:
-    return {child: parent for parent in ast.walk(tree) for child in ast.iter_child_nodes(parent)}
-
-
-def names_in(tree: ast.AST | None) -> set[str]:
-    found = ast.walk(tree) if tree else ()
-    return {n.id if isinstance(n, ast.Name) else n.attr for n in found if isinstance(n, ast.Name | ast.Attribute)}
-
-
-def keys_in(tree: ast.AST) -> set[object]:
-    found = ast.walk(tree)
-    return {
-        n.arg if isinstance(n, ast.keyword) else n.value for n in found if isinstance(n, ast.keyword | ast.Constant)
-    }
-
-
-def spell(node: ast.expr) -> str:
-    """An expression much as the script wrote it, without any call's arguments."""
-    match node:
-        case ast.Name():
-            text = node.id
-        case ast.Attribute():
-            text = f"{spell(node.value)}.{node.attr}"
-        case ast.Subscript(slice=ast.Constant(value=str(key))):
-            text = f"{spell(node.value)}[{quoted(key)}]"
-        case ast.Subscript():
-            text = f"{spell(node.value)}[{ast.unparse(node.slice)}]"
-        case ast.Call():
-            text = f"{spell(node.func)}({'...' if node.args or node.keywords else ''})"
-        case ast.Await():
-            text = f"(await {spell(node.value)})"
-        case _:
-            text = f"({ast.unparse(node)})"
-    return text if len(text) <= 2 * _MOST_SUBJECT_CHARS else f"…{text[-_MOST_SUBJECT_CHARS:]}"
-
-
-def quoted(value: object) -> str:
-    """A literal for a message."""
-    if not isinstance(value, str):
-        return repr(value) if not isinstance(value, int) or value.bit_length() < 128 else "that number"
-    text = repr(value if len(value) <= 60 else f"{value[:60]}…")
-    return f'"{text[1:-1]}"' if '"' not in value else text
+def _is_exception(name: str) -> bool:
+    return name.endswith(("Error", "Exception")) or name in ("asyncio", "json", "re") or hasattr(builtins, name)

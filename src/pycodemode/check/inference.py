@@ -13,6 +13,7 @@ from pycodemode.check.values import (
     Either,
     Instance,
     Items,
+    Object,
     Pending,
     Record,
     Table,
@@ -29,6 +30,7 @@ _Parts = tuple[str, tuple[Value, ...]]
 class Inference:
     def __init__(self, engine: Engine, findings: Findings, results: Results) -> None:
         self._engine, self._findings, self._results = engine, findings, results
+        self.made: Value | None = None  # the latest result that is a new value, rather than one of those given
 
     def call(self, name: str, receiver: Value | None, given: Arguments) -> Value | None:
         """None when mypy cannot tell, in which case the call may do anything with its arguments."""
@@ -51,7 +53,12 @@ class Inference:
         if isinstance(answer, tuple) and answer[0] == "Union":  # it may give back an argument, such as a default
             whole: dict[object, Value] = {o: value for o, value in zip(outlines, values, strict=True) if len(o) > 1}
             return join_all([whole.get(part) or _put_together(part, slots) for part in answer[1:]])
-        return None if answer is None or answer == _ANY else _put_together(answer, slots)
+        if answer is None or answer == _ANY:
+            return None
+        if isinstance(answer, int):
+            return slots[answer]
+        self.made = _put_together(answer, slots)
+        return self.made
 
     def _take_apart(self, value: Value) -> _Parts:
         """A value's class, and what stands for its type arguments."""
@@ -67,6 +74,8 @@ class Inference:
             return _TASK if value.is_task else _AWAITABLE, (value.result,)
         if type(value) is Either:
             return self._take_apart_each(value)
+        if type(value) is Object:  # a named tuple may be looped over
+            value.attributes.escape()
         if value not in self._findings.doubted:
             if type(value) is Instance:
                 return value.cls, ()

@@ -1,5 +1,6 @@
 """What a session's earlier scripts taught the check, as the host keeps it."""
 
+import re
 import string
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -15,7 +16,9 @@ _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
 
 # `global` lets a function bind a name that a later script gives a type.
 _REACHING = frozenset({"tools", "eval", "exec", "global", "globals", "vars", "locals"})
+_HELPING = frozenset({"def", "lambda", "last_calls"})
 _MOST_VALUES = 6
+_MAY_SET_KEYS = re.compile(r"\][ \t]*=(?!=)|\|=|update|setdefault")
 
 
 def words_of(text: str) -> set[str]:
@@ -98,7 +101,7 @@ def _with(known: frozenset[str], new: list[str]) -> frozenset[str]:
 def _either(old: Variable | None, new: Variable) -> Variable | None:
     if old is None or len(values := {*old.values, *new.values}) > _MOST_VALUES:
         return None
-    return Variable(tuple(values), tuple({*old.words, *new.words}))
+    return Variable(tuple(values), tuple({*old.words, *new.words}), old.shares or new.shares)
 
 
 def needs_check(code: str, memory: Memory) -> bool:
@@ -108,7 +111,10 @@ def needs_check(code: str, memory: Memory) -> bool:
     words = words_of(code)
     if not _REACHING.isdisjoint(words) or any(map(memory.variables.get, words)):
         return True
-    if "def" not in words:
-        return False
-    # A helper for later scripts: it may be handed a tool, or set keys on results that it finds by name.
-    return "async" in words or "] =" in code or "update" in words or "setdefault" in words
+    # A helper for later scripts may be handed a tool or a result, and a variable of unknown type may hold a result.
+    if "def" in words and "async" in words:
+        return True
+    may_meet_results = not _HELPING.isdisjoint(words) or (
+        ("_" in words or not memory.variables.keys().isdisjoint(words)) and any(memory.variables.values())
+    )
+    return may_meet_results and bool(_MAY_SET_KEYS.search(code))

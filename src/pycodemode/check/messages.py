@@ -17,11 +17,12 @@ ORPHAN_SECONDS = 30
 class Variable(msgspec.Struct, frozen=True, array_like=True):
     """What a name may hold: any of `values`, which only a check process can read.
 
-    `words` are those of the functions in it, which may use other variables.
+    `words` name other variables that go with it: those that its functions use, and one that shares each list or dict.
     """
 
     values: tuple[bytes, ...]
     words: tuple[str, ...] = ()
+    shares: bool = False
 
 
 class Check(Message):

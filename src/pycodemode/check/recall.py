@@ -1,8 +1,10 @@
 """Carries values from one script to the next, in a form that any check process can read."""
 
 import ast
+import os
 import re
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -12,15 +14,17 @@ from pycodemode.check.findings import Findings
 from pycodemode.check.library import IMPORTED
 from pycodemode.check.memory import words_of
 from pycodemode.check.messages import Check, Variable
-from pycodemode.check.results import LIST, TUPLE
+from pycodemode.check.results import TUPLE
 from pycodemode.check.scopes import Scope
 from pycodemode.check.values import (
     NONE,
     NOTHING,
     TEXT,
     UNKNOWN,
+    Class,
     Collection,
     Const,
+    Descriptor,
     Either,
     Function,
     FunctionNode,
@@ -28,6 +32,8 @@ from pycodemode.check.values import (
     Items,
     Library,
     Object,
+    Partial,
+    Pending,
     Record,
     Table,
     Value,
@@ -35,6 +41,7 @@ from pycodemode.check.values import (
     instance,
     join,
     join_all,
+    parts_of,
 )
 from pycodemode.wire import ToolPath
 
@@ -43,7 +50,9 @@ _MOST_MEMBERS = 6
 _MOST_ENTRIES = 60
 _MOST_PARTS = 400  # of one variable
 _NEVER_KEPT = IMPORTED | {"_"}  # `_` becomes the last expression's value
-_CHANGEABLE = (Items, Table, Either)
+_CHANGEABLE = (Items, Table, Either, Object, Class)
+_HOLDERS = (*_CHANGEABLE, Partial, Pending)
+_Variables = dict[str, Variable | None]
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -56,6 +65,10 @@ class Recall:
         self.values: dict[str, Value] = {}
         self.functions: list[Function] = []
         self.has_text = False
+        self._shared: dict[bytes, Value] = {}
+        for name, variable in check.variables.items():
+            if variable and variable.shares:  # it may change through another name
+                self._earlier(name)
 
     def _earlier(self, name: str) -> Value | None:
         if name not in self.values:
@@ -73,11 +86,17 @@ class Recall:
                 return instance(cls)
             case ["constant", value]:
                 return constant(value)
-            case ["record", address, path]:
+            case ["record" | "collection" as kind, address, path]:
                 key, _, name = address.partition(".")
                 stub = directory.earlier_stub(key, ToolPath(*path))
                 self._findings.loosened.update(self._check.loosened)
-                return stub.records[name] if stub else UNKNOWN
+                if stub is None:
+                    return UNKNOWN
+                return stub.records[name] if kind == "record" else stub.collections[int(name)]
+            case ["shared", token, inner]:
+                if token not in self._shared:
+                    self._shared[token] = self._unpack(inner)
+                return self._shared[token]
             case ["items", cls, in_order, parts]:
                 return Items(cls, [self._unpack(part) for part in parts], in_order)
             case ["either", options]:
@@ -88,6 +107,13 @@ class Recall:
                 table.keys, table.others, table.base = map(self._unpack, (keys, others, base))
                 table.sure, table.shrunk = set(sure), shrunk
                 return table
+            case ["class", attributes, fields]:
+                return Class({name: self._unpack(value) for name, value in attributes.items()}, tuple(fields))
+            case ["object", cls, attributes]:
+                made_by, held = self._unpack(cls), self._unpack(attributes)
+                return Object(made_by, held) if type(made_by) is Class and type(held) is Table else UNKNOWN
+            case ["descriptor", kind, function] if type(method := self._unpack(function)) is Function:
+                return Descriptor(kind, method)
             case ["library", name]:
                 return Library(name)
             case ["reach", path]:
@@ -107,6 +133,11 @@ def _parse_function(source: str) -> FunctionNode:
     return next(node for node in ast.walk(ast.parse(source)) if isinstance(node, FunctionNode))
 
 
+@cache
+def _instance_variable(cls: str) -> Variable:
+    return Variable((_encode(("instance", cls)),))
+
+
 class Packer:
     """What a script leaves in its variables. Whatever cannot be packed escapes."""
 
@@ -114,43 +145,80 @@ class Packer:
         self._code, self._recall, self._directory, self._findings = code, recall, directory, findings
         self._words: set[str] = set()
         self._room = 0
+        self._holders: dict[Value, list[str]] = {}  # the names that lead to each list or dict
+        self._intact: list[Items | Table | Class] = []  # shared ones, packed before they had escaped
+        self._tokens: dict[Value, bytes] = {}
 
-    def changes(self) -> tuple[dict[str, Variable | None], dict[str, Variable | None]]:
+    def changes(self) -> tuple[_Variables, _Variables]:
         """Each name's value at the end, and for those that changed on the way, all of its values."""
         scope, recalled = self._recall.scope, self._recall.values
         final: dict[str, Value] = {name: held for name, held in recalled.items() if isinstance(held, _CHANGEABLE)}
         for name in scope.ever:
             final[name] = scope.values.get(name) or join(scope.held(name), recalled.get(name, NOTHING))
-        for value in final.values():
-            if type(value) is Object:  # first, since it may share a list or dict with another name
-                value.escape()
+        sharers = self._sharers(final)
+        changes = self._changes(final, sharers)
+        # What one name could not keep has escaped, and another name may have been packed with it before that.
+        return self._changes(final, sharers) if any(value.escaped for value in self._intact) else changes
+
+    def _changes(self, final: dict[str, Value], sharers: dict[str, set[str]]) -> tuple[_Variables, _Variables]:
+        scope = self._recall.scope
         # Remembering a name makes later scripts that use it need a check, which only a tool's types are worth.
         is_plain = not (self._directory.origins or self._directory.named or self._recall.has_text)
-        owners: dict[Value, str] = {}
-        at_end: dict[str, Variable | None] = {}
-        on_the_way: dict[str, Variable | None] = {}
+        at_end: _Variables = {}
+        on_the_way: _Variables = {}
         for name, value in final.items():
-            if name in _NEVER_KEPT or (is_plain and isinstance(value, (Const, Instance, Library))):
+            if value is UNKNOWN or name in _NEVER_KEPT or (is_plain and isinstance(value, (Const, Instance, Library))):
                 at_end[name] = None
-            elif (type(value) is Items or type(value) is Table) and owners.setdefault(value, name) != name:
-                at_end[name] = at_end[owners[value]] = None  # a later change through one name would miss the other
-                value.escape()
             else:
-                at_end[name] = self._variable(value)
-            if at_end[name] and name in scope.ever and (held := scope.held(name)) is not value:
-                on_the_way[name] = self._variable(held)
+                at_end[name] = self._variable(value, sharers.get(name, ()))
+            if at_end[name] and name in scope.ever:
+                earlier = self._recall.values.get(name)  # which the script may have changed before it let go
+                held = join(scope.held(name), earlier if isinstance(earlier, _CHANGEABLE) else NOTHING)
+                if held is not value:
+                    on_the_way[name] = self._variable(held, sharers.get(name, ()))
         return at_end, on_the_way
 
-    def _variable(self, value: Value) -> Variable | None:
+    def _sharers(self, final: dict[str, Value]) -> dict[str, set[str]]:
+        """Names that share a list or dict form a ring, so that a later script which mentions one gets them all."""
+        for name, value in final.items():
+            if isinstance(value, _HOLDERS) and name not in _NEVER_KEPT:
+                self._hold(name, value, 0)
+        sharers: dict[str, set[str]] = {}
+        for value, holders in self._holders.items():
+            if len(holders) > 1:
+                self._tokens[value] = os.urandom(8)
+                for number, name in enumerate(holders):
+                    sharers.setdefault(name, set()).add(holders[number - 1])
+        return sharers
+
+    def _hold(self, name: str, value: Value, depth: int) -> None:
+        if type(value) is not Either:
+            holders = self._holders.setdefault(value, [])
+            holders.append(name)
+            if len(holders) > 1:
+                return
+        for part in parts_of(value) if depth < _MOST_DEPTH else ():
+            if isinstance(part, _HOLDERS):
+                self._hold(name, part, depth + 1)
+
+    def _variable(self, value: Value, sharers: Iterable[str]) -> Variable | None:
+        if type(value) is Instance:
+            return _instance_variable(value.cls)
         self._room = _MOST_PARTS
         packed = self._pack(value, 0)
         words, self._words = self._words, set()
-        return None if packed is None or value is NOTHING else Variable((_encode(packed),), tuple(words))
+        return (
+            None
+            if packed is None or value is NOTHING
+            else Variable((_encode(packed),), (*words, *sharers), bool(sharers))
+        )
 
     def _pack(self, value: Value, depth: int) -> object:
         """None stands for an unknown value."""
         if type(value) is Record:
             return "record", value.address, self._directory.origins[value.stub_key]
+        if type(value) is Collection:
+            return "collection", value.address, self._directory.origins[value.stub_key]
         if type(value) is Instance:
             return "instance", value.cls
         if type(value) is Const:
@@ -167,6 +235,10 @@ class Packer:
         packed = self._pack_parts(value, depth + 1) if depth < _MOST_DEPTH and self._room > 0 else None
         if packed is None:
             value.escape()
+        elif value in self._tokens:
+            if isinstance(value, (Items, Table, Class)) and not value.escaped:
+                self._intact.append(value)
+            return "shared", self._tokens[value], packed
         return packed
 
     def _pack_parts(self, value: Value, depth: int) -> object:
@@ -178,20 +250,24 @@ class Packer:
             if UNKNOWN in options or (len(options) > _MOST_MEMBERS and type(options[0]) is not Reach):
                 return None
             return "either", [pack(option, depth) for option in options]
-        if type(value) is Collection:
-            item = pack(join(value.item, self._findings.added.get(value, NOTHING)), depth)
-            nothing = pack(NOTHING, 0)
-            return ("items", LIST, False, [item]) if value.is_list else ("table", {}, [], None, item, nothing, False)
         if type(value) is Items:
             in_order = value.in_order and len(value.parts) <= _MOST_MEMBERS and (value.cls == TUPLE or depth == 1)
             parts = value.parts if in_order else [value.item]
             return "items", value.cls, in_order, [pack(part, depth) for part in parts]
         if type(value) is Table and len(value.entries) <= _MOST_ENTRIES and all(map(str.isprintable, value.entries)):
             entries = {key: pack(entry, depth) for key, entry in value.entries.items()}
-            # One inside another value may also be reached by another name, and get keys that way.
-            keys = pack(value.keys, depth) if depth == 1 else None
+            keys = pack(value.keys, depth)
             shrunk = value.shrunk or bool(value.removed)
             return "table", entries, list(value.sure), keys, pack(value.others, depth), pack(value.base, depth), shrunk
+        if type(value) is Class and not value.escaped:
+            attributes = {name: pack(attribute, 0) for name, attribute in value.attributes.items()}
+            return None if None in attributes.values() else ("class", attributes, value.fields)
+        if type(value) is Object:
+            cls, held = pack(value.cls, 0), pack(value.attributes, depth - 1)
+            return cls and held and ("object", cls, held)
+        if type(value) is Descriptor:
+            function = pack(value.function, depth)
+            return function and ("descriptor", value.kind, function)
         if type(value) is Function and value.scope is self._recall.scope:
             source = value.source or self._source(value.node)
             self._words |= words_of(source)

@@ -6,8 +6,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pycodemode.catalog.names import near_miss, nearest
-from pycodemode.check.findings import IT, UNDECLARED, Findings, Slip, quoted
+from pycodemode.check.findings import IT, UNDECLARED, Findings, Slip
+from pycodemode.check.syntax import quoted
 from pycodemode.check.values import (
+    BOOL,
+    FLOAT,
     INT,
     NONE,
     NOTHING,
@@ -18,6 +21,7 @@ from pycodemode.check.values import (
     Const,
     Either,
     Items,
+    Object,
     Pending,
     Record,
     Table,
@@ -32,11 +36,15 @@ from pycodemode.check.values import (
 
 LIST, TUPLE, SET, ITERATOR = "builtins.list", "builtins.tuple", "builtins.set", "typing.Iterator"
 SLICE = Value()  # any slice, as a key
+_UNCALLED_JSON = Value()
+_NUMBERS: dict[Value, str] = {INT: "an int", FLOAT: "a number", BOOL: "a bool"}
+_SETTERS = names("update setdefault __setitem__ __ior__")
 _TEXT_ATTRIBUTES = ("json", "parts", "media")
 _TASK_ATTRIBUTES = names(
     "add_done_callback cancel cancelled cancelling close done exception get_coro get_context get_loop get_name "
     "get_stack print_stack remove_done_callback result send set_name throw uncancel"
 )
+_LOOP_HINT = "A loop over a dict gives its keys, and over Text its characters."
 _T = TypeVar("_T")
 
 
@@ -52,8 +60,12 @@ class Results:
             result = _best([use(member, detail) for member in value.members])
         else:
             result = use(value, detail)
+        if result is NOTHING:
+            self._findings.is_unsettled = True
         if type(result) is not Slip:
             return result
+        if result.message.endswith(_LOOP_HINT) and type(subject) is ast.Subscript:  # no loop's variable
+            result = replace(result, message=result.message.removesuffix(_LOOP_HINT).rstrip())
         if not self._findings.report(result, node, subject):
             return UNKNOWN
         self._findings.read_early.update(members(value))
@@ -73,8 +85,33 @@ class Results:
                 self._findings.report(replace(slips[0], is_partial=True), node, subject)
         return join_all([UNKNOWN if type(outcome) is Slip else outcome for row in outcomes for outcome in row])
 
-    def iterated(self, value: Value, node: ast.expr) -> Value:
-        return self.each(value, self._too_early, None, node, node) if type(value) is Pending else self.item(value)
+    def iterated(self, value: Value, node: ast.expr, target: ast.expr) -> Value:
+        if type(value) is Pending:
+            return self.each(value, self._too_early, None, node, node)
+        parts = target.elts if type(target) is ast.Tuple else []
+        if len(parts) > 1 and (type(value) is Record or value is TEXT) and ast.Starred not in map(type, parts):
+            return self.each(value, self._unpacked_keys, len(parts), node, node)
+        return self.item(value)
+
+    def _unpacked_keys(self, value: Value, count: int) -> Value:
+        if value in self._findings.doubted:
+            return UNKNOWN
+        if type(value) is not Record:
+            return self._not_a_dict(value, "", "ValueError", "")
+        if all(len(key) == count for key in value.fields):
+            return UNKNOWN
+        return Slip(f"{IT} is a dict, and a loop over it gives only its keys.", value.stub_key, raises="ValueError")
+
+    def as_dict(self, value: Value, node: ast.expr) -> Value:
+        """What `**` spreads."""
+        if value is not TEXT:
+            return value
+        self.each(value, lambda text, _: self._not_a_dict(text, "", "TypeError", ""), None, node, node)
+        return UNKNOWN
+
+    def as_list(self, value: Record, node: ast.expr) -> None:
+        if value not in self._findings.doubted:
+            self._findings.report(replace(self._not_a_list(value), raises="TypeError"), node, node)
 
     def index_one(self, value: Value, key: Value) -> Value:
         name = key.value if type(key) is Const else None
@@ -86,12 +123,16 @@ class Results:
             return NOTHING if type(name) is str or value is NONE else UNKNOWN
         if type(value) is Pending:
             return self._too_early(value)
+        if value is _UNCALLED_JSON:
+            return Slip(f"{IT} is a method: write {IT}().", raises="TypeError")
         is_position = type(name) is int or key is SLICE or key is INT
         if type(value) is Record:
             is_sure = is_position and value not in self._findings.doubted and not self._findings.is_loose(value)
             return self._not_a_list(value) if is_sure else UNKNOWN
         if type(value) is Collection and not value.is_list:
             return self.contents(value)
+        if type(value) is Object:
+            return self.item(value)
         if type(name) is str:
             return self._not_a_dict(value, f"[{quoted(name)}]", "TypeError", name)
         if value is STR or value is TEXT:
@@ -112,7 +153,7 @@ class Results:
             return UNDECLARED
         meant = near_miss(key, record.fields)
         hint = f" Did you mean {quoted(close)}?" if (close := meant or nearest(key, record.fields)) else ""
-        return Slip(f"{IT} has no field {quoted(key)}.{hint}", record.stub_key, meant, "KeyError")
+        return Slip(f"{IT} has no field {quoted(key)}.{hint}", record.stub_key, meant, "KeyError", False, record.fields)
 
     def get(self, record: Record, key: Value, node: ast.expr) -> Value:
         """What `record.get(key)` finds. Only a near miss is a fault, since a reply may hold more than it declares."""
@@ -140,6 +181,8 @@ class Results:
     def contents(self, value: Table | Collection) -> Value:
         """Any value of a dict, or any item of a result's list."""
         if isinstance(value, Collection):
+            if value.address in self._findings.loosened:
+                return UNKNOWN
             return join(value.item, self._findings.added.get(value, NOTHING))
         return join_all([value.any_entry, value.others, _unknown_if_any(value.base)])
 
@@ -155,6 +198,8 @@ class Results:
             return join_all([value.any_name, value.keys, NOTHING if value.base is NOTHING else STR])
         if value is NONE:
             return NOTHING
+        if type(value) is Object:
+            value.escape()
         is_text = value is TEXT or value is STR or isinstance(value, (Record, Collection))
         return STR if is_text and value not in self._findings.doubted else UNKNOWN
 
@@ -191,17 +236,27 @@ class Results:
                 value.escape()
             return UNKNOWN
         if value is TEXT and name in _TEXT_ATTRIBUTES:
+            if name == "json" and not is_called:
+                return _UNCALLED_JSON
             return Items(LIST, [TEXT]) if name == "parts" else UNKNOWN
+        if name == "__class__":
+            findings.doubted.add(value)
+        if name in _SETTERS and (not is_called or name.startswith("_")):
+            self.write(value, UNKNOWN, UNKNOWN, None)
         cls = _class_of(value)
         if type(value) is Record and name in value.fields and (name not in vars(dict) or not is_called):
             slip = Slip(f"{IT} is a dict: write {IT}[{quoted(name)}].", value.stub_key, name, "AttributeError")
             return UNKNOWN if value in findings.doubted or name == "get" else slip
-        if cls is None or hasattr(cls, name) or value in findings.doubted:
+        if cls is None or hasattr(cls, name) or value in findings.doubted or (cls is float and hasattr(int, name)):
             return UNKNOWN
         if value in findings.may_be_error and not hasattr(dict, name):
             return UNKNOWN
         if cls is not dict:
-            use = f".{name}(...)" if hasattr(dict, name) else f"[{quoted(name)}]"
+            use = (
+                f".{name}({'' if name in ('items', 'keys', 'values') else '...'})"
+                if hasattr(dict, name)
+                else f"[{quoted(name)}]"
+            )
             return self._not_a_dict(value, use, "AttributeError", name)
         about = value.stub_key if isinstance(value, (Record, Collection)) else None
         if name == "json":
@@ -232,10 +287,12 @@ class Results:
             if raises == "AttributeError" and name in ("text", "content", "result", "output", "data"):
                 return Slip(f"{IT} is Text, a str: use it as it is, or parse it with .json().", TEXT.cls, raises=raises)
             return Slip(f"{IT} is Text, a str. Parse it first: {IT}.json(){use}.", TEXT.cls, raises=raises)
+        if cls is float:
+            return Slip(f"{IT} is {_NUMBERS[value]}, so it has no {quoted(name)}.", raises=raises)
         if cls is str and name == "json":
             return Slip(f"{IT} is a plain str: parse it with json.loads({IT}).", raises=raises)
         if cls is str:
-            hint = "A loop over a dict gives its keys, and over Text its characters."
+            hint = _LOOP_HINT
             if raises == "AttributeError" and (meant := near_miss(name, dir(str))):
                 hint = f"Did you mean {meant}?"
             return Slip(f"{IT} is a str, so it has no {quoted(name)}. {hint}", raises=raises)
@@ -325,6 +382,8 @@ def _class_of(value: Value) -> type | None:
         return list if value.is_list else dict
     if value is STR or value is TEXT:
         return str
+    if value in _NUMBERS:
+        return float
     if type(value) is Items and value.cls == LIST:
         return list if any(item is TEXT or isinstance(item, (Record, Collection)) for item in value.held) else None
     return None

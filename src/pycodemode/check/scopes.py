@@ -94,8 +94,12 @@ class Scope:
 
     def merge(self, branches: list[Changes]) -> None:
         """Go on from the end of any of these branches."""
-        for name in {name for branch in branches for name in branch}:
-            self.bind(name, join_all([branch.get(name) or self.current(name) for branch in branches]))
+        found: dict[str, list[Value]] = {}
+        for branch in branches:
+            for name, value in branch.items():
+                found.setdefault(name, []).append(value)
+        for name, values in found.items():
+            self.bind(name, join_all(values if len(values) == len(branches) else [*values, self.current(name)]))
 
     def bound_since(self, start: int) -> Changes:
         """Every value that each name was given since `history` had this length."""

@@ -7,15 +7,17 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from pycodemode.check.expressions import Expressions
-from pycodemode.check.findings import Slip, spell
+from pycodemode.check.definitions import Definitions
+from pycodemode.check.findings import Slip
 from pycodemode.check.results import LIST
 from pycodemode.check.scopes import Changes
+from pycodemode.check.syntax import JUMPS, spell
 from pycodemode.check.values import (
     NOTHING,
     UNKNOWN,
-    Class,
+    Arguments,
     Collection,
+    Const,
     Function,
     FunctionNode,
     Instance,
@@ -28,15 +30,13 @@ from pycodemode.check.values import (
     Value,
     constant,
     join,
+    join_all,
     members,
+    parts_of,
 )
 
-_JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
-_PLAIN_SPECIALS = ("__init__", "__repr__", "__str__", "__slots__")
-_SPARE_FUEL = 2_000
 
-
-class Walk(Expressions):
+class Walk(Definitions):
     _walked: set[Function]
     carried = 0  # how many values went round loops
 
@@ -45,13 +45,27 @@ class Walk(Expressions):
         findings = self.findings
         findings.restart()
         self.pendings, self.functions, self.carried, self._walked = [], [], 0, set()
-        self.fuel = _SPARE_FUEL + (2 * (tree.body[-1].end_lineno or 0) if tree.body else 0)
+        self.fuel = self.judge.fuel = findings.fuel
         self.scope.restart()
         self.run(tree.body)
+        kept: set[Value] = set()
+        in_script = len(self.pendings)
         self.walk_leftovers(earlier)
-        for pending in self.pendings:
+        for number, pending in enumerate(self.pendings):
             if pending.needs_await and not pending.used and pending.node and pending not in findings.read_early:
+                if number >= in_script and pending in (kept := kept or self._kept_in_globals()):
+                    continue  # by a function that a later script may call, and then await what it collected
                 findings.report(Slip(f"{spell(pending.node)} is never awaited: put await before it."), pending.node)
+
+    def _kept_in_globals(self) -> set[Value]:
+        scope = self.scope
+        waiting = [value for name in [*scope.ever, *self.findings.variables] if (value := scope.lookup(name))]
+        found: set[Value] = {NOTHING}
+        while waiting:
+            if (value := waiting.pop()) not in found:
+                found.add(value)
+                waiting += parts_of(value)
+        return found
 
     def walk_leftovers(self, earlier: list[Function]) -> None:
         """Walk each function that was never called, or may be called from where the walk cannot see."""
@@ -86,7 +100,7 @@ class Walk(Expressions):
             self.scope.bind(target.id, value)
         elif isinstance(target, (ast.Tuple, ast.List)):
             if any(type(part) is ast.Starred for part in target.elts):
-                values = [self.results.item(value)] * len(target.elts)
+                values = self._round_a_star(target.elts, value)
             else:
                 values = self.results.unpack(value, len(target.elts))
             for part, item in zip(target.elts, values, strict=True):
@@ -101,7 +115,14 @@ class Walk(Expressions):
                     owner.attributes.put(constant(target.attr), value, False)
                 else:
                     owner.escape()
-                    value.escape()
+                    self.call_unknown(Arguments([value]))
+
+    def _round_a_star(self, targets: list[ast.expr], value: Value) -> list[Value]:
+        if type(value) is not Items or not value.in_order or len(value.parts) < len(targets) - 1:
+            return [self.results.item(value)] * len(targets)
+        start = [type(target) for target in targets].index(ast.Starred)
+        end = len(value.parts) - (len(targets) - start - 1)
+        return [*value.parts[:start], join_all(value.parts[start:end]), *value.parts[end:]]
 
     def _other_statement(self, node: ast.stmt) -> None:
         for child in ast.iter_child_nodes(node):
@@ -150,9 +171,17 @@ class Walk(Expressions):
     def _delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if type(target) is ast.Subscript:
-                self.results.remove(self.value(target.value), self.value(target.slice))
+                owner, key = self.value(target.value), self.value(target.slice)
+                if type(owner) is Record and type(key) is Const:
+                    self.results.each(owner, self._deleted, key, target, target.value)
+                self.results.remove(owner, key)
             else:
                 self.assign(target, UNKNOWN)
+
+    def _deleted(self, record: Value, key: Value) -> Value:
+        """As with `pop`, only a near miss is a fault."""
+        found = self.results.index_one(record, key)
+        return found if type(found) is Slip and found.meant else UNKNOWN
 
     def _return(self, node: ast.Return) -> None:
         value = self.value(node.value) if node.value else NOTHING
@@ -164,7 +193,7 @@ class Walk(Expressions):
         """What a branch leaves bound, unless it never reaches what follows."""
         self.run(body)
         changes = self.scope.rewind(mark)
-        return [] if body and isinstance(body[-1], _JUMPS) else [changes]
+        return [] if body and isinstance(body[-1], JUMPS) else [changes]
 
     def _if(self, node: ast.If) -> None:
         self.condition(node.test)
@@ -173,7 +202,7 @@ class Walk(Expressions):
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         scope = self.scope
-        item = NOTHING if isinstance(node, ast.While) else self.iterate(node.iter)
+        item = NOTHING if isinstance(node, ast.While) else self.iterate(node)
         if node in scope.sites:
             scope.widen(scope.sites[node])
         mark, start = scope.mark(), len(scope.history)
@@ -221,46 +250,50 @@ class Walk(Expressions):
 
     def _match(self, node: ast.Match) -> None:
         subject, scope = self.value(node.subject), self.scope
-        self.findings.doubted.update(members(subject))
-        if type(subject) is not Pending:
-            subject.escape()
         mark = scope.mark()
         ends: list[Changes] = [{}]
         for case in node.cases:
-            for pattern in ast.walk(case.pattern):
-                if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
-                    scope.bind(name, UNKNOWN)
-                if isinstance(pattern, ast.Constant):
-                    self.note_tested(constant(pattern.value))
+            self._pattern(case.pattern, subject)
             if case.guard:
                 self.condition(case.guard)
             ends += self._branch(case.body, mark)
         scope.merge(ends)
 
-    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        function: Value = self.define(node)
-        for decorator in node.decorator_list:
-            self.value(decorator).escape()
-            function.escape()
-            function = UNKNOWN
-        self.scope.bind(node.name, function)
-
-    def _class(self, node: ast.ClassDef) -> None:
-        parents = [self.value(given) for given in [*node.decorator_list, *node.bases]]
-        outer = self.scope
-        inner = self.scope = outer.inner(node, "class", outer)
-        self.run(node.body)
-        self.scope = outer
-        cls: Class = outer.sites.setdefault((node, Class), Class({}))
-        cls.attributes = {name: inner.held(name) for name in inner.ever}
-        is_special = any(name.startswith("__") and name not in _PLAIN_SPECIALS for name in cls.attributes)
-        if not (parents or node.keywords or is_special or UNKNOWN in cls.attributes.values()):
-            outer.bind(node.name, cls)
+    def _pattern(self, pattern: ast.pattern, value: Value) -> None:
+        if type(pattern) is ast.MatchAs and pattern.pattern is None:
+            if pattern.name:
+                self.scope.bind(pattern.name, value)
             return
-        for value in [cls, *parents]:
-            value.escape()
-        is_dict = len(parents) == 1 and type(parents[0]) is Library and parents[0].name == "typing.TypedDict"
-        outer.bind(node.name, Library("dict") if is_dict else UNKNOWN)
+        if type(pattern) is ast.MatchStar and pattern.name is None:
+            return
+        self.findings.doubted.update(members(value))
+        # Which of the script's own dicts or lists get past a literal is unknown.
+        is_picky = any(isinstance(member, (Table, Items)) for member in members(value)) and any(
+            type(inside) in (ast.MatchValue, ast.MatchSingleton, ast.MatchClass) for inside in ast.walk(pattern)
+        )
+        if type(pattern) is ast.MatchMapping and not pattern.rest and not is_picky:
+            for key, inner in zip(pattern.keys, pattern.patterns, strict=True):
+                self.note_tested(name := self.value(key))
+                found = join_all([self._matched(member, name) for member in members(value)])
+                self._pattern(inner, found)
+        elif type(pattern) is ast.MatchSequence and not is_picky:
+            parts = value.parts if type(value) is Items and value.in_order else []
+            if len(parts) != len(pattern.patterns) or any(type(p) is ast.MatchStar for p in pattern.patterns):
+                parts = [self.results.item(value)] * len(pattern.patterns)
+            for inner, part in zip(pattern.patterns, parts, strict=True):
+                self._pattern(inner, part)
+        else:
+            if type(value) is not Pending:
+                value.escape()
+            for inside in ast.walk(pattern):
+                if bound := getattr(inside, "name", None) or getattr(inside, "rest", None):
+                    self.scope.bind(bound, UNKNOWN)
+                if isinstance(inside, ast.Constant):
+                    self.note_tested(constant(inside.value))
+
+    def _matched(self, value: Value, key: Value) -> Value:
+        found = self.results.index_one(value, key)
+        return UNKNOWN if type(found) is Slip else found
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -268,6 +301,8 @@ class Walk(Expressions):
             self.scope.bind(alias.asname or first, _imported(alias.name if alias.asname else first))
 
     def _import_from(self, node: ast.ImportFrom) -> None:
+        if node.names[0].name == "*":  # it may replace any constant
+            self.scope.widen({name: UNKNOWN for name, value in self.scope.values.items() if type(value) is Const})
         for alias in node.names:
             self.scope.bind(alias.asname or alias.name, _imported(f"{node.module}.{alias.name}"))
 
@@ -299,9 +334,9 @@ _VISITORS: dict[type, Callable[[Walk, Any], None]] = {
     ast.With: Walk._with,
     ast.AsyncWith: Walk._with,
     ast.Match: Walk._match,
-    ast.FunctionDef: Walk._function,
-    ast.AsyncFunctionDef: Walk._function,
-    ast.ClassDef: Walk._class,
+    ast.FunctionDef: Walk.bind_function,
+    ast.AsyncFunctionDef: Walk.bind_function,
+    ast.ClassDef: Walk.bind_class,
     ast.Import: Walk._import,
     ast.ImportFrom: Walk._import_from,
     ast.Global: Walk._declare,

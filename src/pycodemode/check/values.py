@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pycodemode.check.scopes import Scope
 
 _MOST_MEMBERS = 24
+_MOST_COPIED = 200  # entries of one dict
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -93,6 +94,7 @@ class Collection(Value):
     """A list, or a dict with any keys, in a tool's result. Shared, as a `Record` is."""
 
     stub_key: str
+    address: str  # the stub's key and a number
     is_list: bool
     item: Value = UNKNOWN
 
@@ -190,8 +192,11 @@ class Table(Value):
     def absorb(self, source: Value, sure: bool) -> None:
         """As `update` does."""
         if type(source) is Table:
-            for name, value in list(source.entries.items()):
-                self.put(constant(name), value, sure and name in source.sure)
+            if len(source.entries) > _MOST_COPIED:
+                self.put(STR, source.any_entry, False)
+            else:
+                for name, value in list(source.entries.items()):
+                    self.put(constant(name), value, sure and name in source.sure)
             if source.keys is not NOTHING:
                 self.put(join(source.keys, STR), source.others, False)
             self.base = join(self.base, source.base)
@@ -291,10 +296,22 @@ class Partial(Value):
 
 
 @dataclass(slots=True, eq=False)
+class Descriptor(Value):
+    """A function under `staticmethod`, `classmethod` or `property`, which `kind` names."""
+
+    kind: str
+    function: Function
+
+    def escape(self) -> None:
+        self.function.escape()
+
+
+@dataclass(slots=True, eq=False)
 class Class(Value):
-    """A class of the script's with plain methods only: no base, decorator or special method."""
+    """A class of the script's with no base or special method. `fields` are those of a dataclass or named tuple."""
 
     attributes: dict[str, Value]
+    fields: tuple[str, ...] = ()
     escaped: bool = False
 
     def escape(self) -> None:
@@ -320,6 +337,23 @@ def names(text: str) -> frozenset[str]:
 
 def members(value: Value) -> tuple[Value, ...]:
     return value.members if type(value) is Either else (value,)
+
+
+def parts_of(value: Value) -> Iterable[Value]:
+    """What something that the script made holds directly."""
+    if type(value) is Items:
+        return value.held
+    if type(value) is Table:
+        return value.others, *value.entries.values()
+    if type(value) is Object:
+        return value.cls, value.attributes
+    if type(value) is Class:
+        return value.attributes.values()
+    if type(value) is Partial:
+        return value.callee, *value.arguments.all()
+    if type(value) is Pending:
+        return (value.result,)
+    return value.members if type(value) is Either else ()
 
 
 def text_of(value: Value) -> str | None:

@@ -1,0 +1,97 @@
+"""Questions about a script's text alone, and its words for messages."""
+
+import ast
+from collections.abc import Container
+
+JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+_MOST_SUBJECT_CHARS = 48
+
+
+def bound_in(function: ast.AST) -> set[str]:
+    found = list(ast.walk(function))
+    stored = {node.id for node in found if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return stored | {node.arg for node in found if isinstance(node, ast.arg)}
+
+
+def after_exit(parent: ast.AST) -> set[ast.AST]:
+    """The statements of a body that an earlier branch may jump past."""
+    body = getattr(parent, "body", None)
+    if isinstance(body, list):
+        for number, statement in enumerate(body):
+            if isinstance(statement, ast.If | ast.Match) and any(isinstance(n, JUMPS) for n in ast.walk(statement)):
+                return set(body[number + 1 :])
+    return set()
+
+
+def is_otherwise(choice: ast.If | ast.IfExp, child: ast.AST) -> bool:
+    """Is this child in the `else`?"""
+    if isinstance(choice, ast.IfExp):
+        return child is choice.orelse
+    return bool(choice.orelse) and isinstance(child, ast.stmt) and child.lineno >= choice.orelse[0].lineno
+
+
+def root_of(node: ast.expr) -> str | None:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def shows_other_keys(test: ast.expr, holds: bool, subject: ast.expr, declared: Container[str]) -> bool:
+    """Does this outcome of a test show a reply that is not as declared, as `"error" in reply` does?"""
+    match test:
+        case ast.UnaryOp(op=ast.Not()):
+            return shows_other_keys(test.operand, not holds, subject, declared)
+        case ast.BoolOp():
+            return any(shows_other_keys(part, holds, subject, declared) for part in test.values)
+        case ast.Compare(left=ast.Constant(value=str(key)), ops=[ast.In() | ast.NotIn() as op], comparators=[tested]):
+            is_there = holds == isinstance(op, ast.In)
+            return is_there != (key in declared) and spell(tested).removesuffix(".keys()") == spell(subject)
+        case ast.Compare(ops=[operator]):
+            return shows_other_keys(test.left, holds != isinstance(operator, ast.Is | ast.NotEq), subject, declared)
+        case ast.Call(func=ast.Attribute(attr="get", value=tested), args=[ast.Constant(value=str(key)), *_]):
+            return holds and key not in declared and spell(tested) == spell(subject)
+    return False
+
+
+def parents_in(tree: ast.AST) -> dict[ast.AST, ast.AST]:
+    return {child: parent for parent in ast.walk(tree) for child in ast.iter_child_nodes(parent)}
+
+
+def names_in(tree: ast.AST | None) -> set[str]:
+    found = ast.walk(tree) if tree else ()
+    return {n.id if isinstance(n, ast.Name) else n.attr for n in found if isinstance(n, ast.Name | ast.Attribute)}
+
+
+def keys_in(tree: ast.AST) -> set[object]:
+    found = ast.walk(tree)
+    return {
+        n.arg if isinstance(n, ast.keyword) else n.value for n in found if isinstance(n, ast.keyword | ast.Constant)
+    }
+
+
+def spell(node: ast.expr) -> str:
+    """An expression much as the script wrote it, without any call's arguments."""
+    match node:
+        case ast.Name():
+            text = node.id
+        case ast.Attribute():
+            text = f"{spell(node.value)}.{node.attr}"
+        case ast.Subscript(slice=ast.Constant(value=str(key))):
+            text = f"{spell(node.value)}[{quoted(key)}]"
+        case ast.Subscript():
+            text = f"{spell(node.value)}[{ast.unparse(node.slice)}]"
+        case ast.Call():
+            text = f"{spell(node.func)}({'...' if node.args or node.keywords else ''})"
+        case ast.Await():
+            text = f"(await {spell(node.value)})"
+        case _:
+            text = f"({ast.unparse(node)})"
+    return text if len(text) <= 2 * _MOST_SUBJECT_CHARS else f"…{text[-_MOST_SUBJECT_CHARS:]}"
+
+
+def quoted(value: object) -> str:
+    """A literal for a message."""
+    if not isinstance(value, str):
+        return repr(value) if not isinstance(value, int) or value.bit_length() < 128 else "that number"
+    text = repr(value if len(value) <= 60 else f"{value[:60]}…")
+    return f'"{text[1:-1]}"' if '"' not in value else text
