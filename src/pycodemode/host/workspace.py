@@ -148,7 +148,8 @@ class Workspace:
         if variables and self.link is not None and self._variables_changed:
             try:
                 snapshot = await self.link.request(wire.Save(), wire.Saved, self.exchange_seconds)
-                data, saved = snapshot.data, _names([*snapshot.kept, *snapshot.lost])
+                if (data := snapshot.data) is not None:
+                    saved = _names([*snapshot.kept, *snapshot.lost])
             except WorkerGone:
                 self.lose_worker()
         meta = b""
