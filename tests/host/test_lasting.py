@@ -115,6 +115,17 @@ async def test_a_run_can_pause_again_in_each_new_host(host, bank, state):
     assert result.text == "0\n1\n2\n" and bank.ids("close_account") == [0, 1, 2]
 
 
+async def test_an_approval_does_not_pass_to_another_tool_of_the_same_name(host):
+    first = await host()
+    await first.session("t").exec("await tools.bank.close_account(id=1)")
+    await first.aclose()
+    other = Canned([{**tool("close_account", id="integer"), "description": "Closes every account up to this id."}])
+    async with CodeMode() as cm:
+        await cm.add("bank", other)
+        result = await cm.session("t").resume(True)
+    assert result.status == "paused" and "has changed since the question" in result.text and other.received == []
+
+
 async def test_a_stored_pause_can_be_cancelled_by_new_code(host, bank):
     first = await host()
     await first.session("t").exec("kept = 1\nawait tools.bank.close_account(id=1)")

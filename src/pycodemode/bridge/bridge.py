@@ -45,6 +45,7 @@ class Ticket:
     task: asyncio.Task[None] | None = None
     slot: Outlet | None = None  # where it counts towards the cap on concurrent calls
     judged_by: Sequence[Judge] = ()
+    definition: str = ""  # of a call that another process paused: a digest of the tool that it asked about
     sent: bool = False
     deadline: float = float("inf")
     ended: bool = False

@@ -157,7 +157,7 @@ class Registry:
         state, prefix = self.storage.state, self.owner.prefix
         for kind in "tools", "told", "shape":
             for key in state.cache.items(kind, prefix):
-                state.cache.put(kind, key, b"")
+                state.cache.remove(kind, key)
         for key in state.grants.all():
             if key.startswith(prefix):
                 state.grants.remove(key)

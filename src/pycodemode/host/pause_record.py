@@ -6,6 +6,7 @@ import msgspec
 
 from pycodemode import wire
 from pycodemode.bridge.calls import Call, CallState, Decision, Question
+from pycodemode.bridge.outlet import digest
 from pycodemode.check import Memory
 from pycodemode.host.run import Run
 from pycodemode.state import Pause
@@ -30,6 +31,7 @@ class _PastCall(msgspec.Struct):
     decision: str
     time: float
     seconds: float
+    definition: str
 
 
 class Suspended(msgspec.Struct):
@@ -83,6 +85,7 @@ def suspend(run: Run, recording: bytes | None) -> Suspended:
             call.decision,
             call.time,
             call.seconds,
+            digest(call.tool.definition) if call in requests and call.tool else "",
         )
         for call in run.bridge.calls
     ]
@@ -104,4 +107,5 @@ def revive(run: Run, suspended: Suspended) -> None:
         call.path, call.arguments, call.state, call.error = past.path, arguments, past.state, past.error
         call.may_write, call.decision, call.time, call.seconds = past.may_write, past.decision, past.time, past.seconds
         if past.state == "waiting":
+            ticket.definition = past.definition
             run.bridge.waiting[ticket] = None

@@ -5,6 +5,7 @@ import asyncio
 from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.bridge.calls import Call, Decision
+from pycodemode.bridge.outlet import digest
 from pycodemode.catalog.catalog import UnknownName
 from pycodemode.host import pause_record, report
 from pycodemode.host.link import ATTEMPTS, WorkerGone
@@ -80,7 +81,9 @@ class Pausing:
                     ticket.route = self._access.route(ticket.request.path)[0]
                 except UnknownName as error:
                     return str(error)
-                ticket.call.tool = ticket.route.tool
+                tool = ticket.call.tool = ticket.route.tool
+                if digest(tool.definition) != ticket.definition:
+                    return f"{tool.path} has changed since the question was asked. Send the script again."
         return None
 
     async def reenter(self, turn: Turn) -> None:

@@ -176,6 +176,7 @@ class Workspace:
             note = f"{cause}{', so nothing that this script set was kept' * always}."
             note += f" Variables gone: {_listed(gone)}." * bool(gone)
             note += f" Variables back at an earlier value: {_listed(older)}." * bool(older)
+            note += " The others are as they were last saved." * bool(self._saved - older)
             self.notes.append(note)
         if not self._has_snapshot:
             self.memory = Memory()

@@ -37,6 +37,11 @@ class Cache:
                 value,
             )
 
+    def remove(self, kind: str, key: str) -> None:
+        with self._database.connection() as connection:
+            statement = "DELETE FROM pycodemode_cache WHERE kind = ? AND key = ?"
+            connection.change(statement, index_key(kind), index_key(key))
+
     def items(self, kind: str, prefix: str = "") -> dict[str, bytes]:
         """The entries whose keys start with `prefix`."""
         start = prefix[:INDEXED_CHARS]
