@@ -66,3 +66,23 @@ async def test_unusual_scripts_run_and_slips_are_refused_before_any_call():
                     assert result.status == status and "not checked" not in result.text, (case, result.text)
                     assert status != "rejected" or source.received == []
                 await session.close()
+
+
+async def test_a_restored_session_knows_its_objects_and_what_they_share(tmp_path):
+    first = """
+class Box:
+    def __init__(self, held):
+        self.held = held
+arguments = {}
+boxes = [Box(arguments), Box(await tools.tracker.get_issue(id="1"))]
+"""
+    for script, status in [
+        (first, "ok"),
+        ('boxes[0].held["id"] = "1"', "ok"),
+        ("await tools.tracker.get_issue(**arguments)", "ok"),
+        ('boxes[1].held["titel"]', "rejected"),
+    ]:
+        async with CodeMode(state=tmp_path) as cm:
+            await cm.add("tracker", tracker())
+            result = await cm.session("kept").exec(script)
+            assert result.status == status, result.text

@@ -244,7 +244,15 @@ class Expressions(Calls):
                 self.results.as_list(left, node.left)
             elif type(right) is Record and isinstance(left, (Items, Collection)):
                 self.results.as_list(right, node.right)
+            elif type(node.right) is ast.JoinedStr or text_of(right):
+                self._as_text(left, node.left)
+            elif left is STR or text_of(left):
+                self._as_text(right, node.right)
         return self.operate(left, node.op, right, node)
+
+    def _as_text(self, value: Value, node: ast.expr) -> None:
+        if Record in map(type, members(value)):
+            self.results.each(value, self.results.as_text, None, node, node)
 
     def operate(self, left: Value, operator: ast.operator, right: Value, node: ast.AST) -> Value:
         if type(operator) is ast.BitOr and isinstance(left, (Table, Record)):

@@ -13,6 +13,7 @@ from pycodemode.check.syntax import (
     after_exit,
     bound_in,
     is_otherwise,
+    is_same_field,
     keys_in,
     names_in,
     parents_in,
@@ -135,7 +136,7 @@ class Findings:
         if len(self.faults) >= _MOST_FAULTS:
             return True
         place = self.in_this_script(node)
-        if place is None or slip is UNDECLARED or self._is_caught(slip, node) or self._is_hedged(slip, node):
+        if place is None or slip is UNDECLARED or self._is_caught(slip, node) or self._is_hedged(slip, node, subject):
             return False
         if subject and slip.raises and not slip.meant and self._may_differ(slip, node, subject):
             return False
@@ -193,13 +194,13 @@ class Findings:
                     return True
         return False
 
-    def _is_hedged(self, slip: Slip, node: ast.AST) -> bool:
+    def _is_hedged(self, slip: Slip, node: ast.AST, subject: ast.expr | None) -> bool:
         """A branch of a helper may be meant for other arguments than those of this call."""
         places = [*(frame.call for frame in self.frames[1:]), node]
         given = None
         for frame, place in zip(self.frames, places, strict=False):
             given = given or (frame.function if frame.has_arguments else None)
-            if not (given and place and self._is_conditional(place)):
+            if not (given and place and self._is_conditional(place, subject if place is node else None)):
                 continue
             if not slip.meant or slip.meant in self._once(keys_in, frame.function.node):
                 given.needs_own_walk = True
@@ -220,9 +221,14 @@ class Findings:
             if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test
         )
 
-    def _is_conditional(self, node: ast.AST) -> bool:
+    def _is_conditional(self, node: ast.AST, subject: ast.expr | None = None) -> bool:
+        """A test that the subject, a field, is not empty does not count."""
         for parent, child in self._enclosing(node):
             match parent:
+                case ast.If() | ast.IfExp() if (
+                    subject and is_same_field(parent.test, subject) and not is_otherwise(parent, child)
+                ):
+                    pass
                 case ast.If(test=first) | ast.IfExp(test=first) | ast.BoolOp(values=[first, *_]) if child is not first:
                     return True
                 case ast.match_case() | ast.ExceptHandler():

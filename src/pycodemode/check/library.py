@@ -28,6 +28,7 @@ from pycodemode.check.values import (
     Value,
     members,
     names,
+    parts_of,
 )
 
 IMPORTED = names("asyncio json math re")
@@ -164,6 +165,10 @@ class LibraryCalls(Methods):
     def _set_keys(self, given: Arguments, node: ast.Call) -> None:
         self.results.write(first_of(given), UNKNOWN, UNKNOWN, None)
 
+    def _deepcopy(self, given: Arguments, node: ast.Call) -> Value | None:
+        inside = [member for part in parts_of(first_of(given)) for member in members(part)]
+        return UNKNOWN if any(map(parts_of, inside)) or Items in map(type, inside) else self._copy(given, node)
+
     def _push(self, given: Arguments, node: ast.Call) -> Value | None:
         if len(given.positional) != 2 or not isinstance(given.positional[0], (Items, Collection)):
             return None
@@ -239,7 +244,7 @@ _SPECIAL = {
     "bisect.insort": LibraryCalls._push,
     "collections.defaultdict": LibraryCalls._defaultdict,
     "copy.copy": LibraryCalls._copy,
-    "copy.deepcopy": LibraryCalls._copy,
+    "copy.deepcopy": LibraryCalls._deepcopy,
     "dict": LibraryCalls._dict,
     "filter": LibraryCalls._filter,
     "functools.partial": LibraryCalls._partial,

@@ -147,6 +147,8 @@ class Methods(ABC):
             self.note_tested(first_of(given))
         elif receiver is TEXT and name == "json" and is_sole:
             self.last_parse = node
+        elif name == "join" and type(receiver) is Const and type(item := self.results.item(first_of(given))) is Record:
+            self.results.each(item, self.results.as_text, None, node, ast.Name("Each item"))
         found = self.results.attribute(receiver, name, True)
         if found is not UNKNOWN:
             return UNKNOWN if type(found) is Items else found

@@ -204,6 +204,8 @@ class Packer:
     def _variable(self, value: Value, sharers: Iterable[str]) -> Variable | None:
         if type(value) is Instance:
             return _instance_variable(value.cls)
+        if type(value) is Record or type(value) is Collection or type(value) is Const:
+            return Variable((_encode(self._pack(value, 0)),))
         self._room = _MOST_PARTS
         packed = self._pack(value, 0)
         words, self._words = self._words, set()

@@ -10,6 +10,7 @@ from pycodemode.check.findings import IT, UNDECLARED, Findings, Slip
 from pycodemode.check.syntax import quoted
 from pycodemode.check.values import (
     BOOL,
+    CAUGHT,
     FLOAT,
     INT,
     NONE,
@@ -109,6 +110,11 @@ class Results:
         self.each(value, lambda text, _: self._not_a_dict(text, "", "TypeError", ""), None, node, node)
         return UNKNOWN
 
+    def as_text(self, value: Value, _: None) -> Value:
+        if type(value) is Record and value not in self._findings.doubted:
+            return Slip(f"{IT} is a whole record, not a str: use one of its fields.", value.stub_key, None, "TypeError")
+        return NOTHING if value is NONE else UNKNOWN
+
     def as_list(self, value: Record, node: ast.expr) -> None:
         if value not in self._findings.doubted:
             self._findings.report(replace(self._not_a_list(value), raises="TypeError"), node, node)
@@ -119,7 +125,7 @@ class Results:
             return self._field(value, name)
         if type(value) is Table:
             return self._entry(value, key)
-        if value is NONE or type(value) is Const:
+        if value is NONE or value is CAUGHT or type(value) is Const:
             return NOTHING if type(name) is str or value is NONE else UNKNOWN
         if type(value) is Pending:
             return self._too_early(value)
@@ -225,6 +231,10 @@ class Results:
     def attribute(self, value: Value, name: str, is_called: bool) -> Value:
         """A data attribute, or a Slip if there is no attribute of this name."""
         findings = self._findings
+        if type(value) is Table and type(value.base) is Record and name in value.base.fields.keys() - dir(dict):
+            return UNKNOWN if value in findings.doubted else self.attribute(value.base, name, is_called)
+        if value is CAUGHT and name == "get":
+            return NOTHING
         if type(value) is Table or value is UNKNOWN or (type(value) is Items and hasattr(list, name)):
             return UNKNOWN
         if value is NONE or type(value) is Const:

@@ -13,6 +13,7 @@ from pycodemode.check.results import LIST
 from pycodemode.check.scopes import Changes
 from pycodemode.check.syntax import JUMPS, spell
 from pycodemode.check.values import (
+    CAUGHT,
     NOTHING,
     UNKNOWN,
     Arguments,
@@ -165,8 +166,8 @@ class Walk(Definitions):
             new = UNKNOWN
         if type(target) is not ast.Subscript:
             self.assign(target, new)
-        elif any(isinstance(member, (Table, Items)) for member in members(owner)):
-            results.write(owner, key, new, None)  # on a result the key must be there already, so this does not set it
+        elif any(isinstance(member, (Table, Items)) for member in members(owner)) or type(node.op) is ast.Mult:
+            results.write(owner, key, new, None)  # on a result, other operators keep the field's type
 
     def _delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -227,7 +228,7 @@ class Walk(Definitions):
         for handler in node.handlers:
             scope.widen(partly)
             if handler.name:
-                scope.bind(handler.name, UNKNOWN)
+                scope.bind(handler.name, CAUGHT)
             ends += self._branch(handler.body, mark)
         scope.merge(ends)
         if node.finalbody:

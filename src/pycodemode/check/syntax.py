@@ -30,6 +30,16 @@ def is_otherwise(choice: ast.If | ast.IfExp, child: ast.AST) -> bool:
     return bool(choice.orelse) and isinstance(child, ast.stmt) and child.lineno >= choice.orelse[0].lineno
 
 
+def is_same_field(test: ast.expr, field: ast.expr) -> bool:
+    """Is the test just `a["x"]` or `a.get("x")`, perhaps with `is not None`, and the field `a["x"]`?"""
+    match test:
+        case ast.Compare(ops=[ast.IsNot()], comparators=[ast.Constant(value=None)]):
+            return is_same_field(test.left, field)
+        case ast.Call(func=ast.Attribute(attr="get", value=owner), args=[key]):
+            test = ast.Subscript(owner, key)
+    return isinstance(test, ast.Subscript) and isinstance(test.slice, ast.Constant) and spell(test) == spell(field)
+
+
 def root_of(node: ast.expr) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value

@@ -27,6 +27,7 @@ class Value:
 
 
 UNKNOWN = Value()
+CAUGHT = Value()  # an exception, which a helper may give in place of a result
 
 
 @dataclass(slots=True, eq=False)
