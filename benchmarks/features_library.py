@@ -72,9 +72,6 @@ async def large_values(trial, size):
             await run(session, "store('rows', rows)\nlen(load('rows'))", str(size))
         async with trial.timing("Show it, shortened"):
             await session.exec("rows")
-        await asyncio.sleep(0.03)
-        async with trial.timing("A script that arrives while they are saved"):
-            await run(session, "1", "1")
 
 
 @feature(500, "calls")

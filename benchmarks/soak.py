@@ -369,7 +369,7 @@ class Soak:
         if unlogged := counts.keys() - {json.loads(entry.detail).get("token") for entry in sent}:
             self.fault("writes are not in the log as completed or uncertain", unlogged)
         for name, (earlier, later) in self.trends().items():
-            # The host's pool of threads fills as they are first needed, each with a connection to the database.
+            # The host's pool of threads fills slowly, as they are first needed.
             if later > earlier * 1.1 + (1 if name.endswith("MB") else 4):
                 self.fault("growth", name, f"from {earlier:.0f} to {later:.0f}")
 
