@@ -16,7 +16,7 @@ _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
 
 # `global` lets a function bind a name that a later script gives a type.
 _REACHING = frozenset({"tools", "eval", "exec", "global", "globals", "vars", "locals"})
-_HELPING = frozenset({"def", "lambda", "last_calls"})
+_HELPING = frozenset({"def", "last_calls"})
 _MOST_VALUES = 6
 _MAY_SET_KEYS = re.compile(r"\][ \t]*=(?!=)|\|=|update|setdefault")
 
