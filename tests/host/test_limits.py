@@ -34,7 +34,7 @@ async def test_a_limit_stops_the_script_and_keeps_output_and_variables(host, ban
 
 async def test_one_long_built_in_call_is_killed_and_the_model_is_told_what_is_gone(host):
     session = (await host(limits=Limits(cpu_seconds=0.3), check=True)).session()
-    await session.exec("first = 1\nsecond = await tools.bank.get_account(id=1)")
+    await session.exec("first = math.floor(1.5)\nsecond = await tools.bank.get_account(id=1)")
     result = await session.exec("print('so far')\nsum(range(10**15))")
     assert (result.status, result.output) == ("error", "so far\n")
     assert "cpu_seconds" in result.text and "Variables gone: first, second." in result.text

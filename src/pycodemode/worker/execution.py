@@ -205,8 +205,7 @@ class Execution:
             output.notes.append(f"The result of {spell(path)} also holds {kinds}: media(result) shows it.")
         if output.notes:
             done.notes = [failure.sendable(note) for note in dict.fromkeys(output.notes)]
-        namespace = self._language.namespace
-        done.bound = [name for name in self._script.names if name in namespace][: wire.MAX_ITEMS]
+        done.bound = self._language.variables_among(self._script.names)[: wire.MAX_ITEMS]
         done.unsent = calls.end(failed=done.outcome != "ok")
         done.parsed = list(origins.parsed)[: wire.MAX_ITEMS]
         return done

@@ -139,6 +139,11 @@ class Language:
             self.namespace["_"] = value
         return value
 
+    def variables_among(self, names: set[str]) -> list[str]:
+        """Those that now hold something which a new worker would not have."""
+        namespace = self.namespace
+        return [name for name in names if name in namespace and namespace[name] is not PREIMPORTED.get(name, namespace)]
+
     def is_script_file(self, filename: str) -> bool:
         return filename.startswith("<script ")
 
