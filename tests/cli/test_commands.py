@@ -103,8 +103,11 @@ def test_a_server_that_will_not_start_is_reported_and_the_others_work(config):
     assert "no licence key" in done.stderr and "'trakcer.*' matches no tool" in done.stderr
     done = pycodemode("run", "--config", config, "-c", "await tools.broken.anything()")
     assert done.returncode == 1 and "unavailable" in done.stderr
+    assert done.stderr.count("no licence key") == 1
+    for command in ["search", "issue"], ["stubs"]:
+        assert pycodemode(*command, "--config", config, cwd=config.parent).stderr.count("no licence key") == 1
     done = pycodemode("doctor", "--config", config)
-    assert done.returncode == 1
+    assert (done.returncode, done.stderr) == (1, "")
     for expected in "seccomp: holds", "a wrong one is rejected", "tracker: connects; 5 tools", "no licence key":
         assert expected in done.stdout
 

@@ -18,7 +18,7 @@ async def run(args: argparse.Namespace) -> int:
     diagnosis = await diagnose()
     _section("Sandbox", diagnosis.lines)
     healthy = diagnosis.problem is None
-    async with options.host(args, start_seconds=0) as cm:
+    async with options.quiet_host(args, start_seconds=0) as cm:
         await cm.ready(refresh=True)
         if healthy:
             trouble = await _try_scripts(cm)

@@ -7,7 +7,7 @@ from pycodemode.frontends.cli import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("server", metavar="NAME", help="a server of the config")
-    parser.add_argument("--account", metavar="NAME")
+    parser.add_argument("--account", metavar="NAME", help="which of its accounts")
     options.add_config(parser, required=True)
     options.add_state(parser)
 

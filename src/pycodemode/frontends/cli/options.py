@@ -1,6 +1,9 @@
 """The options that mean the same on every command."""
 
 import argparse
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from pycodemode import CodeMode, Policy
@@ -39,6 +42,22 @@ def host(args: argparse.Namespace, **options: Any) -> CodeMode:
         sandbox="unconfined" if given.get("unconfined") else "confined",
         **options,
     )
+
+
+@asynccontextmanager
+async def quiet_host(args: argparse.Namespace, **options: Any) -> AsyncIterator[CodeMode]:
+    """For a command that prints `cm.problems` itself, which the logger would repeat."""
+    cm, logger = host(args, **options), logging.getLogger("pycodemode")
+
+    def is_no_problem(record: logging.LogRecord) -> bool:
+        return record.getMessage() not in cm.problems
+
+    logger.addFilter(is_no_problem)
+    try:
+        async with cm:
+            yield cm
+    finally:
+        logger.removeFilter(is_no_problem)
 
 
 def positive(text: str) -> int:

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 async def run(args: argparse.Namespace) -> int:
     code = _read(args.file) if args.code is None else args.code
     approve = ask_on_terminal if sys.stderr.isatty() else None
-    async with options.host(args, approve=approve, start_seconds=0) as cm:
+    async with options.quiet_host(args, approve=approve, start_seconds=0) as cm:
         session = cm.session(args.session)
         deadline = asyncio.get_running_loop().time() + OTHER_SERVERS_SECONDS
         result = await session.exec(code)
@@ -35,10 +35,11 @@ async def run(args: argparse.Namespace) -> int:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await cm.ready()
+        problems = [problem for problem in cm.problems if problem not in result.report]
     notes = [result.report, *(f"Not shown here: {media!r}" for media in result.media)]
     if result.question is not None:
         notes[0] = _paused(result.report, args.session)
-    for note in filter(None, notes):
+    for note in filter(None, problems + notes):
         print(printable(note), file=sys.stderr)
     return 0 if result.status == "ok" else 1
 

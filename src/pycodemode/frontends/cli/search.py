@@ -13,12 +13,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser, required=True)
     options.add_state(parser)
     parser.add_argument("--limit", type=options.positive, default=5, metavar="N", help="tools on a page (default: 5)")
-    parser.add_argument("--page", type=options.positive, default=1, metavar="N")
-    parser.add_argument("--no-descriptions", dest="descriptions", action="store_false")
+    parser.add_argument("--page", type=options.positive, default=1, metavar="N", help="which page (default: 1)")
+    parser.add_argument("--no-descriptions", dest="descriptions", action="store_false", help="print signatures alone")
 
 
 async def run(args: argparse.Namespace) -> int:
-    async with options.host(args, check=False) as cm:
+    async with options.quiet_host(args, check=False) as cm:
         await cm.ready()
         for problem in cm.problems:
             print(printable(problem), file=sys.stderr)

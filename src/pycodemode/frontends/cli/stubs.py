@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    async with options.host(args, check=False, start_seconds=0) as cm:
+    async with options.quiet_host(args, check=False, start_seconds=0) as cm:
         if args.config is None:
             await cm.add("tracker", tracker_server())
         await cm.ready(refresh=True)
