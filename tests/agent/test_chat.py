@@ -63,6 +63,14 @@ def test_a_prompt_is_answered_once_and_a_write_with_nobody_to_ask_is_not_sent(ar
     assert provider.requests[0]["temperature"] == 0.5 and not (tmp_path / "notes.txt").exists()
 
 
+def test_the_model_is_told_of_a_server_that_is_slow_to_start(arguments, provider, tmp_path):
+    server = {"command": sys.executable, "args": ["-c", f"import time; time.sleep(8){SERVER}"]}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"notes": server}}))
+    provider.replies = [Says("Hello")]
+    assert chat(*arguments, "Hello").returncode == 0
+    assert "get_count" in json.dumps(provider.requests[0]["tools"])
+
+
 def test_a_conversation_on_a_terminal_asks_and_outlasts_an_interruption_and_an_error(arguments, provider, tmp_path):
     provider.replies = [runs('kept = 7\nawait tools.notes.add_note(body="first")'), Says("Added it")]
     provider.replies += [runs('await tools.notes.add_note(body="second")'), Says("Refused it")]

@@ -5,6 +5,7 @@ import asyncio
 import json
 import signal
 import sys
+from contextlib import suppress
 
 from pycodemode import Agent, Event, ModelError, Question, Result
 from pycodemode.frontends.agent import Answer, LiteLlmModel
@@ -14,6 +15,8 @@ from pycodemode.frontends.cli.model_options import add_model_options, model_opti
 from pycodemode.frontends.cli.terminal import Answer as Approval
 from pycodemode.frontends.cli.terminal import ask_on_terminal, has_terminal, printable, readable
 
+# The description is written once, so it waits this long for a server that is slow to start.
+_SERVERS_SECONDS = 30
 _CALLS_SHOWN = 20
 _LINES_SHOWN = 12
 _LINE_CHARS = 160
@@ -34,8 +37,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> int:
     once = args.prompt is not None
-    async with options.host(args, approve=ask_on_terminal if once else _ask_or_refuse) as cm:
+    async with options.host(args, approve=ask_on_terminal if once else _ask_or_refuse, start_seconds=0) as cm:
         await asyncio.to_thread(load_litellm)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(cm.ready(), _SERVERS_SECONDS)
         screen = _Screen()
         agent = Agent(
             LiteLlmModel(args.model, **model_options(args)),
