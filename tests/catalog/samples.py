@@ -176,5 +176,5 @@ def run_python(*arguments, cwd):
     return (done.stdout + done.stderr)[-4000:] if done.returncode else ""
 
 
-def mypy_errors(folder, cache):
-    return run_python("-m", "mypy", "--strict", "--config-file=", f"--cache-dir={cache}", ".", cwd=folder)
+def mypy_errors(folder):
+    return run_python("-m", "mypy", "--strict", "--config-file=", f"--cache-dir={os.devnull}", ".", cwd=folder)

@@ -62,8 +62,9 @@ def test_every_package_imports(written):
     assert run_python("-B", "-W", "error", "-c", IMPORT_ALL, cwd=written[0]) == ""
 
 
-def test_every_package_passes_mypy(written, tmp_path):
-    assert mypy_errors(written[0], tmp_path) == ""
+@pytest.mark.timeout(600)
+def test_every_package_passes_mypy(written):
+    assert mypy_errors(written[0]) == ""
 
 
 @pytest.mark.parametrize("command", [["check"], ["format", "--check"]])

@@ -219,6 +219,7 @@ def test_a_monstrous_schema_gives_text_of_bounded_size():
         assert len(tool.stub) + len(tool.declaration) < 1_000_000
 
 
+@pytest.mark.timeout(600)
 def test_every_declaration_and_stub_passes_mypy(tmp_path):
     rng = random.Random(2)
     schemas = [*monstrous_schemas(), *(random_schema(rng, junk=True) for _ in range(150))]
@@ -230,7 +231,7 @@ def test_every_declaration_and_stub_passes_mypy(tmp_path):
     (tmp_path / "stubs").mkdir()
     for number, text in enumerate(sorted(texts)):
         (tmp_path / "stubs" / f"m{number}.pyi").write_text(text, encoding="utf-8")
-    assert mypy_errors(tmp_path / "stubs", tmp_path / "cache") == ""
+    assert mypy_errors(tmp_path / "stubs") == ""
 
 
 @needs_data

@@ -69,6 +69,22 @@ async def test_the_description_stays_and_changes_are_announced_once(host):
     assert (await session.exec("1")).text == "1\n" and session.description == before
 
 
+async def test_a_server_that_is_still_starting_is_named_in_the_description(bank):
+    async def slowly():
+        await bank.release.wait()
+        return [tool("list_mail")]
+
+    bank.list_tools = slowly
+    async with CodeMode() as cm:
+        adding = asyncio.create_task(cm.add("slow-mail", bank))
+        await eventually(lambda: cm.sources)
+        for description in cm.session().description, cm.session().describe(2000):
+            assert "slow_mail" in description and "search(" in description and "No tools" not in description
+        assert "Still starting, so not searched: slow_mail." in (await cm.session().exec("search('mail')")).text
+        bank.release.set()
+        await adding
+
+
 async def test_accounts_and_a_sessions_own_source(host):
     cm = await host(check=True)
     acme, globex, mine = (Canned([tool("list_issues")], {"list_issues": text(name)}) for name in ("a", "g", "m"))

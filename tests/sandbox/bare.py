@@ -38,7 +38,7 @@ class Peer:
         return cls(await pool.take())
 
     def start(self, code, **options):
-        self.worker.send(wire.Run(code, 0, False, 0), **options)
+        self.worker.send(wire.Run(code, 1000, False, 0), **options)
 
     async def next(self):
         return await asyncio.wait_for(self.events.get(), 60)

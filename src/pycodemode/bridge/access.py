@@ -12,6 +12,7 @@ from pycodemode.bridge.policy import Judge, Policy, Rule
 from pycodemode.bridge.registry import Registry
 from pycodemode.bridge.secrets import Redactor
 from pycodemode.catalog.catalog import Catalog
+from pycodemode.catalog.names import python_name
 from pycodemode.catalog.tool import Tool
 
 MAX_NAME_CHARS = 1_000
@@ -69,6 +70,12 @@ class Access:
     @property
     def unsettled(self) -> bool:
         return any(registry.listing or registry.failed_at for registry in self.registries)
+
+    @property
+    def starting(self) -> list[str]:
+        """The servers, as scripts name them, that have yet to list their tools."""
+        outlets = (outlet for registry in self.registries for outlet in registry.listing)
+        return sorted({python_name(outlet.name) for outlet in outlets if outlet.listing is None})
 
     def denies(self, tool: Tool) -> bool:
         return self.shared.policy.denies(tool) or (self.policy is not None and self.policy.denies(tool))

@@ -60,6 +60,7 @@ class _Brief:
     budget: _Budget
     imports: tuple[str, ...]
     extra: str
+    starting: tuple[str, ...]
 
 
 def describe(
@@ -70,16 +71,18 @@ def describe(
     max_chars: int | None = None,
     imports: Sequence[str] = (),
     extra: str = "",
+    starting: Sequence[str] = (),
 ) -> str:
     """How to use `exec`, then the tools: declared if they all fit, and past that by name, by server or as a count.
 
     The teaching and the pinned tools are kept even where they exceed `tokens`. Nothing exceeds `max_chars`.
+    `starting` names the servers whose tools are still to come, since the text is kept for good.
     """
     listings, tools = tuple(catalog.listings()), tuple(catalog.tools)
     observed = tuple(tool.observed for tool in tools)
     pins = frozenset((tool.python_server, tool.python_name) for tool in filter(pinned, tools if pinned else ()))
     budget = _Budget(tokens, max_chars)
-    return _write(_Brief(catalog, listings, tools, observed, pins, budget, tuple(imports), extra))
+    return _write(_Brief(catalog, listings, tools, observed, pins, budget, tuple(imports), extra, tuple(starting)))
 
 
 @lru_cache(maxsize=_KEPT_DESCRIPTIONS)
@@ -88,13 +91,19 @@ def _write(brief: _Brief) -> str:
     groups = group_tools(catalog.tools)
     teaching = _teaching(catalog, groups, brief.imports, brief.extra)
     if max_chars is None:
+        if brief.starting:
+            teaching += [
+                _SEARCH,
+                f"Still starting, so use search or help for their tools: {some(brief.starting)}.",
+            ]
         whole = within(declare_groups(groups), budget.left_after(teaching), budget.share)
         if whole is not None:
-            return "\n".join([*teaching, *(whole or ["No tools are connected yet."])])
-        lead = [*teaching, _SEARCH]
+            return "\n".join([*teaching, *(whole or ["No tools are connected yet."] * (not brief.starting))])
+        lead = teaching if brief.starting else [*teaching, _SEARCH]
     else:
         # A client may cut the text shorter still, and keeps it however the tools change.
-        servers = _servers_within(catalog.server_names(), max_chars - sum(len(line) + 1 for line in teaching))
+        names = sorted({*catalog.server_names(), *brief.starting})
+        servers = _servers_within(names, max_chars - sum(len(line) + 1 for line in teaching))
         lead = [f"Run Python that calls tools. {servers}", _SEARCH, teaching[0].removeprefix("Run Python. ")]
         lead += teaching[1:]
 

@@ -43,6 +43,7 @@ class Briefing:
                 max_chars=max_chars,
                 imports=services.imports,
                 extra=self._hints(),
+                starting=self._access.starting,
             )
             if not self._texts:
                 self._told = catalog

@@ -6,7 +6,7 @@ import msgspec
 
 from pycodemode import wire
 from pycodemode.bridge.calls import Call, CallState, Decision, Question
-from pycodemode.bridge.outlet import digest
+from pycodemode.bridge.owner import digest
 from pycodemode.check import Memory
 from pycodemode.host.run import Run
 from pycodemode.state import Pause

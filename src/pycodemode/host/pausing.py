@@ -5,7 +5,7 @@ import asyncio
 from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.bridge.calls import Call, Decision
-from pycodemode.bridge.outlet import digest
+from pycodemode.bridge.owner import digest
 from pycodemode.catalog.catalog import UnknownName
 from pycodemode.host import pause_record, report
 from pycodemode.host.link import ATTEMPTS, WorkerGone

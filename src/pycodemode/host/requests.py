@@ -5,7 +5,7 @@ from typing import Any
 
 from pycodemode import wire
 from pycodemode.bridge.access import MAX_NAME_CHARS, Access
-from pycodemode.catalog.catalog import Catalog, UnknownName
+from pycodemode.catalog.catalog import Catalog, UnknownName, some
 from pycodemode.catalog.pages import all_tools, help_page, search_page
 from pycodemode.errors import StateError
 from pycodemode.host.shelf import MAX_KEY_CHARS, Shelf
@@ -53,7 +53,8 @@ async def _value(request: wire.Ask, access: Access, shelf: Shelf) -> Any:
             return await asyncio.to_thread(help_page, catalog, path.server, path.account, path.tool)
         case wire.Search(query, limit, page, descriptions):
             _limit("A query", len(query), MAX_QUERY_CHARS, "characters")
-            return await asyncio.to_thread(search_page, catalog, query, limit, page, descriptions)
+            starting = f"\n# Still starting, so not searched: {some(access.starting)}." * bool(access.starting)
+            return await asyncio.to_thread(search_page, catalog, query, limit, page, descriptions) + starting
         case _:
             return await asyncio.to_thread(all_tools, catalog)
 

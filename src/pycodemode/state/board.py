@@ -20,7 +20,7 @@ class Board:
     def read(self, topic: str) -> dict[str, bytes]:
         with self._database.connection() as connection:
             statement = "SELECT key, value FROM pycodemode_board WHERE topic = ? AND expires > {now} ORDER BY key"
-            return {key: value for key, value in connection.rows(statement, index_key(topic))}
+            return dict(connection.rows(statement, index_key(topic)))
 
     def remove(self, topic: str, key: str) -> bool:
         with self._database.connection() as connection:

@@ -49,7 +49,10 @@ class Sqlite(Database):
             self._connection = Connection(driver, _DIALECT)
             if path.stat().st_mode & 0o077:
                 path.chmod(0o600)  # SQLite gives its other files the same mode
+            # A commit writes whole pages, and most commits are one row of the log.
+            driver.execute("PRAGMA page_size = 2048")
             _use_write_ahead_log(driver)
+            driver.execute("PRAGMA wal_autocheckpoint = 4000")
             driver.execute("PRAGMA synchronous = NORMAL")
             driver.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
         except (OSError, sqlite3.Error) as error:

@@ -7,7 +7,7 @@ from os import sched_yield
 from select import poll
 from time import monotonic
 
-SPIN_SECONDS = 0.0001
+SPIN_SECONDS = 0.0002
 
 
 def spin(readable: "poll") -> bool:

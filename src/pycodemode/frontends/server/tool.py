@@ -1,7 +1,6 @@
 """`exec` on the wire: its definition, its arguments, and questions in both eras of the protocol."""
 
 import asyncio
-import textwrap
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -24,7 +23,6 @@ Context = ServerRequestContext[Any]
 
 WAIT_SECONDS = 45.0
 MAX_DESCRIPTION_CHARS = 2_000
-MAX_STARTING_CHARS = 300
 # How long after the start a listing waits for servers, so that the description can name their tools.
 LIST_SECONDS = 5.0
 
@@ -92,20 +90,8 @@ class ExecTool:
     async def _list(self, ctx: Context, _: object) -> types.ListToolsResult:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._cm.ready(), self._made + LIST_SECONDS - time.monotonic())
-        starting = self._starting()
-        first, _, rest = (await self._desk.describe(ctx, MAX_DESCRIPTION_CHARS - len(starting))).partition("\n")
-        tool = types.Tool(name=NAME, description=f"{first}{starting}\n{rest}", input_schema=self._schema)
-        return types.ListToolsResult(tools=[tool])
-
-    def _starting(self) -> str:
-        """A client keeps the description, and a model that sees no server in it has no reason to call."""
-        listed = {listing.server for listing in self._cm.catalog.listings()}
-        names = dict.fromkeys(label.partition('["')[0] for label, problem in self._cm.sources.items() if not problem)
-        starting = ", ".join(name for name in names if name not in listed)
-        return (
-            starting
-            and f" Starting (search and calls wait for them): {textwrap.shorten(starting, MAX_STARTING_CHARS)}."
-        )
+        description = await self._desk.describe(ctx, MAX_DESCRIPTION_CHARS)
+        return types.ListToolsResult(tools=[types.Tool(name=NAME, description=description, input_schema=self._schema)])
 
     async def _call(self, ctx: Context, params: types.CallToolRequestParams) -> Json | types.InputRequiredResult:
         if params.name != NAME:
