@@ -144,12 +144,13 @@ async def beside(trial, cm, label, code):
     await run(neighbour, "0")
 
     async def pester():
+        due = time.perf_counter()
         while True:
-            began = time.perf_counter()
             await run(neighbour, f"await tools.work.echo(value={len(waits)})", str(len(waits)))
-            waits.append(time.perf_counter() - began)
+            waits.append(time.perf_counter() - due)
             if finished:
                 return
+            due = time.perf_counter() + 0.005  # a stall of the loop during the sleep counts too
             await asyncio.sleep(0.005)
 
     finished, pestering = False, asyncio.create_task(pester())

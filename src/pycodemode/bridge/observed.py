@@ -49,6 +49,8 @@ class Samples:
             return
         candidates: Iterable[bytes | str] = [reply.data] if reply.data else (reply.parts or [])[:SAMPLES]
         for candidate in candidates:
+            if len(candidate) > LARGE_BYTES and route.tool.observed:
+                continue  # parsing it holds up every session, and the shape is known
             if isinstance(candidate, bytes) or candidate[:64].lstrip().startswith(("{", "[")):
                 self._kept.setdefault(route, kept).append(candidate)
                 self._size += len(candidate)
