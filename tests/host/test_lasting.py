@@ -124,6 +124,10 @@ async def test_an_approval_does_not_pass_to_another_tool_of_the_same_name(host):
         await cm.add("bank", other)
         result = await cm.session("t").resume(True)
     assert result.status == "paused" and "has changed since the question" in result.text and other.received == []
+    same = tool("close_account", note="string", id="integer")
+    async with CodeMode() as cm:
+        await cm.add("bank", Canned([{"_meta": {"started": 2}, **dict(reversed(same.items()))}]))
+        assert (await cm.session("t").resume(True)).status == "ok"
 
 
 async def test_a_stored_pause_can_be_cancelled_by_new_code(host, bank):

@@ -1,5 +1,6 @@
 """A source as the host holds it: its tools, and the cap on its concurrent calls."""
 
+import json
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +13,12 @@ from pycodemode.catalog.catalog import Listing
 from pycodemode.catalog.tool import Tool
 from pycodemode.errors import ConfigError
 from pycodemode.sources.base import Json, ManagedSource, Source
+
+
+def essence(tool: Tool) -> str:
+    """A digest of what a tool says that it does. A server may order keys differently each time that it starts."""
+    said = [tool.definition.get(key) for key in ("name", "description", "inputSchema", "outputSchema", "annotations")]
+    return digest(json.dumps(said, sort_keys=True))
 
 
 class _Borrowed(ManagedSource):
@@ -65,7 +72,7 @@ class Outlet:
 
     def key_of(self, tool: Tool) -> str:
         """What was learnt or approved for a tool does not pass to another that takes its name."""
-        return self.identity + digest(tool.definition)
+        return self.identity + essence(tool)
 
     def set_listing(self, listing: Listing) -> None:
         self.listing, self._routes = listing, {}

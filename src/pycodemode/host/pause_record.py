@@ -6,7 +6,7 @@ import msgspec
 
 from pycodemode import wire
 from pycodemode.bridge.calls import Call, CallState, Decision, Question
-from pycodemode.bridge.owner import digest
+from pycodemode.bridge.outlet import essence
 from pycodemode.check import Memory
 from pycodemode.host.run import Run
 from pycodemode.state import Pause
@@ -85,7 +85,7 @@ def suspend(run: Run, recording: bytes | None) -> Suspended:
             call.decision,
             call.time,
             call.seconds,
-            digest(call.tool.definition) if call in requests and call.tool else "",
+            essence(call.tool) if call in requests and call.tool else "",
         )
         for call in run.bridge.calls
     ]

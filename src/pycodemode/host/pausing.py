@@ -5,7 +5,7 @@ import asyncio
 from pycodemode import wire
 from pycodemode.bridge.access import Access
 from pycodemode.bridge.calls import Call, Decision
-from pycodemode.bridge.owner import digest
+from pycodemode.bridge.outlet import essence
 from pycodemode.catalog.catalog import UnknownName
 from pycodemode.host import pause_record, report
 from pycodemode.host.link import ATTEMPTS, WorkerGone
@@ -82,7 +82,7 @@ class Pausing:
                 except UnknownName as error:
                     return str(error)
                 tool = ticket.call.tool = ticket.route.tool
-                if digest(tool.definition) != ticket.definition:
+                if essence(tool) != ticket.definition:
                     return f"{tool.path} has changed since the question was asked. Send the script again."
         return None
 
