@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from pycodemode.worker.guard import guard
 from pycodemode.worker.journal import journal
 
 _wall, _monotonic, _sleep, _urandom = time.time, time.monotonic, time.sleep, os.urandom
@@ -70,7 +71,9 @@ def _observe(kind: str, read: Callable[..., Any], *arguments: Any) -> Any:
     caller = sys._getframe(1)
     while caller.f_globals is globals() and caller.f_back:
         caller = caller.f_back
-    site = kind, arguments, caller.f_code.co_name, caller.f_lineno
+    # A library's line numbers, and the names of a script's comprehensions, change when Python is upgraded.
+    code = caller.f_code
+    site = kind, arguments, caller.f_lineno if guard.is_script_file(code.co_filename) else code.co_qualname
     return journal.observe(site, lambda: read(*arguments))
 
 
