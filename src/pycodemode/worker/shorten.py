@@ -5,7 +5,8 @@ from collections import deque
 from functools import cache
 from itertools import islice
 
-_STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+# Before Python 3.11.5, a possessive group keeps what its failed last turn had matched, unless it ends in `|(?!)`.
+_STRING = r""""(?:[^"\\\n]++|\\.|(?!))*+"|'(?:[^'\\\n]++|\\.|(?!))*+'"""
 _NESTING = 24
 _MAX_DESCENT = 6
 _SMALLEST_SHARE = 60
@@ -18,9 +19,9 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     """What leads up to a bracket that stays open, and one item between brackets with the comma or bracket after it."""
     group = "(?!)"
     for _ in range(_NESTING):
-        group = rf"""[\[{{(](?:[^\[\]{{}}()"']++|{_STRING}|{group})*+[\]}})]"""
-    label = re.compile(rf"""(?:[^\[\]{{}}()"']++|(?<=\w)'(?=\w\w?\b)|{_STRING}|{group})*+[\[{{(]""")
-    item = re.compile(rf"""(?:[^\[\]{{}}()"',]++|{_STRING}|{group})*+[,\]}})]""")
+        group = rf"""[\[{{(](?:[^\[\]{{}}()"']++|{_STRING}|{group}|(?!))*+[\]}})]"""
+    label = re.compile(rf"""(?:[^\[\]{{}}()"']++|(?<=\w)'(?=\w\w?\b)|{_STRING}|{group}|(?!))*+[\[{{(]""")
+    item = re.compile(rf"""(?:[^\[\]{{}}()"',]++|{_STRING}|{group}|(?!))*+[,\]}})]""")
     return label, item
 
 

@@ -29,7 +29,7 @@ _OAUTH_KEYS = {
 _TRANSPORTS = ("stdio", "local", "http", "streamablehttp", "sse")
 _SERVE = re.compile(
     r"""(^|[\s/\\'"])pycodemode(\.exe|[./\\]__main__(\.py)?|\.frontends\.cli|\[[\w,]*\])?([@=<>~]\S*)?['"]?"""
-    r"""(\s+-\S*+(\s+(?!serve\b)[^-\s]\S*+)?+)*+\s+serve(?![\w./-])"""
+    r"""(?>(\s+-\S*+(?>(\s+(?!serve\b)[^-\s]\S*+)?))*)\s+serve(?![\w./-])"""
 )
 
 

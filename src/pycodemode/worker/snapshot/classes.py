@@ -22,7 +22,7 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _NEEDED_AT_BIRTH = ("__module__", "__slots__", "__orig_bases__")
 _BOOKKEEPING = names("""
     _abc_impl __dataclass_params__ __firstlineno__ __non_callable_proto_members__ __protocol_attrs__ __slotnames__
-    __static_attributes__
+    __static_attributes__ __weakref__
 """)
 _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 
