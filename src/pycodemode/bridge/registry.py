@@ -174,15 +174,14 @@ class Registry:
 
     async def settle(self, code: str) -> None:
         """Wait for the servers that a script names, giving those that failed another try."""
-        named = self._named_in(code)
+        named = self.named_in(code)
         for outlet in named:
             if time.monotonic() - self.failed_at.get(outlet, float("inf")) > RETRY_SECONDS:
                 self.refresh(outlet)
         await self.wait(named)
 
-    async def verify_cached(self, which: str | Iterable[Outlet]) -> None:
-        """List again these sources, or those that this script names, if a cached list is all we have of them."""
-        outlets = self._named_in(which) if isinstance(which, str) else list(which)
+    async def verify_cached(self, outlets: list[Outlet]) -> None:
+        """List these sources again, if a cached list is all we have of them."""
         # A look in the cache may still be under way. A server that is starting was not found there.
         await self.wait(outlets, CACHE_SECONDS)
         cached = [outlet for outlet in outlets if outlet.from_cache]
@@ -190,7 +189,7 @@ class Registry:
             self.refresh(outlet)
         await self.wait(cached)
 
-    def _named_in(self, code: str) -> list[Outlet]:
+    def named_in(self, code: str) -> list[Outlet]:
         return [outlet for outlet in self.outlets.values() if python_name(outlet.name) in code or outlet.name in code]
 
     async def _keep_listed(self, outlet: Outlet, *, use_cache: bool) -> None:

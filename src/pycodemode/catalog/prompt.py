@@ -91,15 +91,15 @@ def _write(brief: _Brief) -> str:
     groups = group_tools(catalog.tools)
     teaching = _teaching(catalog, groups, brief.imports, brief.extra)
     if max_chars is None:
+        lead = [*teaching, _SEARCH]
         if brief.starting:
-            teaching += [
-                _SEARCH,
-                f"Still starting, so use search or help for their tools: {some(brief.starting)}.",
-            ]
+            lead.append(f"Still starting, so use search or help for their tools: {some(brief.starting)}.")
+            teaching = lead  # search is needed even if all that is known fits
+        elif not groups:
+            teaching.append("No tools are connected yet.")
         whole = within(declare_groups(groups), budget.left_after(teaching), budget.share)
         if whole is not None:
-            return "\n".join([*teaching, *(whole or ["No tools are connected yet."] * (not brief.starting))])
-        lead = teaching if brief.starting else [*teaching, _SEARCH]
+            return "\n".join([*teaching, *whole])
     else:
         # A client may cut the text shorter still, and keeps it however the tools change.
         names = sorted({*catalog.server_names(), *brief.starting})

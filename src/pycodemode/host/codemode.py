@@ -140,7 +140,7 @@ class CodeMode:
         await self.start()
         registry = self._registry
         if refresh:
-            await registry.verify_cached(registry.outlets.values())
+            await registry.verify_cached(list(registry.outlets.values()))
         await registry.wait(list(registry.listing))
 
     async def login(self, name: str, account: str | None = None) -> None:

@@ -109,7 +109,7 @@ class Run:
         catalog = self.access.catalog
         with suppress(TimeoutError):
             for registry in self.access.registries:
-                await turn.attend(registry.verify_cached(self.code))
+                await turn.attend(registry.verify_cached(registry.named_in(self.code)))
         return catalog is not self.access.catalog
 
     async def replay(self, link: Link, recording: bytes) -> None:

@@ -15,6 +15,11 @@ def current_context() -> Any:
     return call_context.get()
 
 
+def error_result(text: str) -> Json:
+    """The result of a call that failed."""
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
 @runtime_checkable
 class Source(Protocol):
     """Anything that lists and calls tools, in MCP's wire shapes."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from pycodemode import wire
 from pycodemode.errors import ConfigError, SourceError
-from pycodemode.sources.base import Attachment, Json, ManagedSource
+from pycodemode.sources.base import Attachment, Json, ManagedSource, error_result
 from pycodemode.sources.computer.definitions import HINT, TOOLS
 from pycodemode.sources.computer.folder import Folder, error
 from pycodemode.sources.computer.job import MAX_OUTPUT_BYTES
@@ -84,7 +84,7 @@ class Computer(ManagedSource):
             act: Callable[..., Json | None] = getattr(self, f"_{name}")
             return await asyncio.to_thread(act, **arguments) or {"content": []}
         except (OSError, ValueError, OverflowError) as failure:
-            return {"isError": True, "content": [{"type": "text", "text": str(failure)}]}
+            return error_result(str(failure))
 
     def open(self, name: str) -> io.FileIO:
         self.protection.check_read(name)

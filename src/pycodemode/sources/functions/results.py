@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
-from pycodemode.sources.base import Json
+from pycodemode.sources.base import Json, error_result
 from pycodemode.sources.functions.plain import plain
 from pycodemode.wire import Media
 
@@ -56,10 +56,9 @@ def output_of(annotation: Any) -> tuple[Json | None, Callable[[Any], Json]]:
     return schema | {"$defs": definitions} if definitions else schema, partial(_declared, dump, wrap)
 
 
-def error_result(error: BaseException) -> Json:
+def raised_result(error: BaseException) -> Json:
     logger.debug("A function raised", exc_info=error)
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return {"content": [{"type": "text", "text": text}], "isError": True}
+    return error_result(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
 def to_json(value: Any) -> bytes:

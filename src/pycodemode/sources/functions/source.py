@@ -9,7 +9,7 @@ from pycodemode.errors import ConfigError, SourceError
 from pycodemode.sources.base import Json, ManagedSource
 from pycodemode.sources.functions.annotations import Annotations
 from pycodemode.sources.functions.function import Function
-from pycodemode.sources.functions.results import error_result
+from pycodemode.sources.functions.results import raised_result
 from pycodemode.sources.functions.signature import name_of
 from pycodemode.sources.functions.threads import Threads
 from pycodemode.sources.options import checked_limits
@@ -68,7 +68,7 @@ class Functions(ManagedSource):
                     return result
             return function.encode(await value)
         except (Exception, SystemExit) as error:
-            return error_result(error)
+            return raised_result(error)
 
     async def aclose(self) -> None:
         self._threads.close()
@@ -91,4 +91,4 @@ def _call_and_encode(function: Function, arguments: Json) -> tuple[Any, Json | N
         value = function.call(arguments)
         return (value, None) if inspect.isawaitable(value) else (None, function.encode(value))
     except BaseException as error:
-        return None, error_result(error)
+        return None, raised_result(error)

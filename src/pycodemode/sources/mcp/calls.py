@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycodemode.errors import SourceError
-from pycodemode.sources.base import Json
 from pycodemode.wire import MAX_RESULT_BYTES
 
 # Bounds what is read at all; the bridge holds a result to its own limit. Many servers send a result twice in one
@@ -49,7 +48,3 @@ class TooLarge(SourceError):
     def __init__(self) -> None:
         limit = MAX_RESULT_BYTES // 2**20
         super().__init__(f"sent a result over the limit of {limit} MB. Ask for less at a time.", uncertain=True)
-
-
-def error_result(text: str) -> Json:
-    return {"content": [{"type": "text", "text": text}], "isError": True}

@@ -6,9 +6,9 @@ from contextlib import suppress
 from mcp.types import METHOD_NOT_FOUND
 
 from pycodemode.errors import SourceError
-from pycodemode.sources.base import Json, current_context
+from pycodemode.sources.base import Json, current_context, error_result
 from pycodemode.sources.mcp import resources
-from pycodemode.sources.mcp.calls import Exchange, Refused, Stale, error_result
+from pycodemode.sources.mcp.calls import Exchange, Refused, Stale
 from pycodemode.sources.mcp.connection import Connection
 
 MAX_PAGES = 20_000
